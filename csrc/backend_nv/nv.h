@@ -1,0 +1,13 @@
+/* The NVIDIA back end: each function lowers one family of ops. */
+#ifndef TP_BACKEND_NV_NV_H
+#define TP_BACKEND_NV_NV_H
+
+#include "lower/lower.h"
+
+enum { NV_GLOBAL_SPACE = 1, NV_SHARED_SPACE = 3 };
+
+void nv_lower_access(Lower *l, Op *op);  /* load, store, atomic, cas */
+void nv_lower_debug(Lower *l, Op *op);   /* print, assert */
+void nv_lower_special(Lower *l, Op *op); /* special */
+
+#endif

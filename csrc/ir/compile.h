@@ -1,0 +1,117 @@
+/* One compilation: its target, options, IR and outputs. Data moves one way:
+ *     compile_new -> the AST walk fills `kernel` -> compile_optimize -> compile_emit -> compile_free.
+ * The steps leave through tp_fail, so run them under tp_try. Those after the walk need no GIL. */
+#ifndef TP_IR_COMPILE_H
+#define TP_IR_COMPILE_H
+
+#include "ir/ir.h"
+#include "ir/plan.h"
+
+typedef struct Target {
+    const char *name;              /* "sm_90" */
+    const char *processor;         /* LLVM's and the assembler's: "sm_90a" */
+    int version;                   /* 90 */
+    int lane_bits;                 /* log2 of a warp's threads */
+    int shared_limit;              /* bytes for one block */
+    bool warpgroup_mma;            /* wgmma */
+    bool tensor_maps;              /* TMA, mbarrier transactions, clusters, stmatrix */
+    bool fp8_mma;                  /* tensor cores and conversions take e4m3 and e5m2 */
+    const struct Backend *backend; /* lower/lower.h */
+} Target;
+const Target *target_find(const char *name); /* NULL if unknown */
+const Target *target_at(int index);          /* NULL past the last */
+
+/* Optimisations that can be switched off, by TILEPY_DISABLE=name,name or by a failed guard. X(code, name) */
+#define FEATURES(X)                                                                                                    \
+    X(SIGNS, "signs") /* guards that prove index values non-negative */                                                \
+    X(WRAPS, "wraps") /* guards that prove that `% n` does not wrap inside a tile */                                   \
+    X(TMA, "tma")                                                                                                      \
+    X(PIPELINE, "pipeline")                                                                                            \
+    X(ROLES, "roles")     /* warp specialisation */                                                                    \
+    X(OVERLAP, "overlap") /* of arithmetic with tensor-core work */                                                    \
+    X(PERSISTENT, "persistent")                                                                                        \
+    X(CLUSTERS, "clusters")                                                                                            \
+    X(WGMMA, "wgmma")                                                                                                  \
+    X(REALIGN, "realign")   /* vector accesses for rows that start unaligned */                                        \
+    X(COMPACT, "compact")   /* repeated values are loaded once */                                                      \
+    X(BARRIERS, "barriers") /* not an optimisation: off only to show that the simulator notices */
+
+enum {
+#define X(code, name) FEATURE_BIT_##code,
+    FEATURES(X)
+#undef X
+        FEATURE_COUNT
+};
+typedef enum Feature {
+#define X(code, name) FEATURE_##code = 1 << FEATURE_BIT_##code,
+    FEATURES(X)
+#undef X
+} Feature;
+
+typedef struct Options {
+    int num_warps, num_stages, num_ctas;
+    int max_registers; /* 0: no limit */
+    bool debug;        /* asserts are on */
+    bool fuse_multiply_add;
+    bool dependent_launch, cooperative;
+    bool line_info;
+    bool verify;                                               /* after every pass */
+    uint32_t disabled;                                         /* Features */
+    const char *dump_folder, *assembler_path, *libdevice_path; /* each may be NULL */
+} Options;
+
+/* What the launcher knows of a run-time parameter; the parameter itself is an argument of the kernel's region. */
+typedef struct Param {
+    const char *name;
+    int multiple_of; /* a power of two that divides the value, or the address in bytes */
+} Param;
+
+typedef struct Remark {
+    const Loc *loc;
+    const char *text;
+} Remark;
+
+typedef enum Stage { STAGE_TILES, STAGE_LAID_OUT } Stage;
+
+struct Compile {
+    Session s;
+    const Target *target;
+    Options options;
+    const char *name; /* as the user wrote it */
+    Op *kernel;
+    VEC(Param) params;
+    Stage stage;
+    int value_count, op_count;
+    Map types, layouts;
+
+    /* From compile_optimize. The code depends on nothing but `ttgir`, the target and the options; so they serve as the
+     * cache key, and specializations that differ only in facts that no pass used share their code. */
+    Text ttir, ttgir;
+    Plan plan;
+    bool *param_read, *param_written; /* whether memory is accessed through a pointer that may derive from each */
+    VEC(Remark) remarks;
+
+    /* From compile_emit. `binary` stays empty without an assembler. */
+    const char *symbol;
+    Text llir, assembly, binary, assembler_log;
+    int registers, spill_bytes;
+};
+
+Compile *compile_new(const Target *target, const Options *options); /* NULL if out of memory */
+void compile_free(Compile *c);
+/* Makes the empty `kernel`; compile_add_param then adds its arguments. */
+void compile_begin(Compile *c, const char *name, const Loc *loc);
+Value *compile_add_param(Compile *c, const char *name, Scalar scalar, int multiple_of);
+void compile_optimize(Compile *c); /* passes/pipelines.c */
+void compile_emit(Compile *c);     /* lower/driver.c */
+
+static inline bool feature_on(const Compile *c, Feature feature) {
+    return !(c->options.disabled & feature);
+}
+/* Tells the user what a line got, or why a faster path was refused. */
+void compile_remark(Compile *c, const Loc *loc, const char *format, ...) TP_PRINTF(3, 4);
+
+#define SOURCE_ERROR(c, loc, ...) tp_fail(&(c)->s, FAIL_SOURCE, loc, __VA_ARGS__)
+#define INTERNAL_ERROR(c, loc, ...) tp_fail(&(c)->s, FAIL_INTERNAL, loc, __VA_ARGS__)
+
+#endif

@@ -1,0 +1,87 @@
+/* The lowering that GPUs share: laid-out tile IR becomes the code of one thread. */
+#ifndef TP_LOWER_LOWER_H
+#define TP_LOWER_LOWER_H
+
+#include "ir/layout.h"
+#include "lower/emit.h"
+
+typedef struct Lower {
+    Emit e;
+    Compile *c;
+    const struct Backend *backend;
+    /* The threads that run the current region: the whole block, or one warp role. */
+    Reg thread; /* i32, from 0 */
+    int thread_bits, barrier;
+    Reg shared; /* the block's shared memory, aligned to 1024 */
+    OpList *users;
+    struct LowerState *state;
+} Lower;
+
+/* What differs between GPUs. */
+typedef struct Backend {
+    /* Makes the module's function and sets `thread` and `shared`; fills one Reg for each parameter. */
+    void (*begin_kernel)(Lower *l, Reg *params);
+    /* Lowers the op if it is one of this back end's own; else false. */
+    bool (*lower_op)(Lower *l, Op *op);
+    Reg (*program_id)(Lower *l, int axis);
+    Reg (*num_programs)(Lower *l, int axis);
+    void (*barrier)(Lower *l);
+    void (*trap)(Lower *l);
+    /* The i32 that lane `lane`, or lane (own ^ mask), passes. */
+    Reg (*shuffle)(Lower *l, Reg word, Reg lane);
+    Reg (*shuffle_xor)(Lower *l, Reg word, int mask);
+} Backend;
+
+/* ---- kernel.c ---- */
+
+/* Lowers c->kernel into the module of `e`, whose context, module, builder and types are set. */
+void lower_kernel(const Emit *e);
+/* Runs a scalar region, of a reduce, scan or map, once. */
+void lower_scalar_region(Lower *l, Region *region, const Reg *args, Reg *results);
+
+/* ---- values.c ---- */
+
+Reg lower_scalar(Lower *l, Value *value); /* also the i32 offset of a handle into shared memory */
+/* This thread's element at a register offset of the layout, which is the value's own unless it has none. A scalar
+ * ignores both. Index expressions are computed here, on demand, so ask only for the elements that are needed. */
+Reg lower_element(Lower *l, Value *value, const Layout *layout, uint32_t offset);
+/* All of them, by register. The array is the caller's to change. */
+Reg *lower_registers(Lower *l, Value *value, const Layout *layout);
+/* Gives an op's result its registers, in the order of its layout; one for a scalar. The array is kept. */
+void lower_define(Lower *l, Value *value, Reg *registers);
+void lower_define_scalar(Lower *l, Value *value, Reg reg);
+/* Elements computed between these two are forgotten: bracket any branch of your own in which you ask for elements. */
+void lower_enter(Lower *l);
+void lower_leave(Lower *l);
+/* The XOR of basis[t] over the set bits t of `thread`, as an i32. */
+Reg lower_thread_linear(Lower *l, const uint32_t *basis);
+/* Whether this thread is the first of those that hold copies of its elements; of all threads if `layout` is NULL. */
+Reg lower_is_first_copy(Lower *l, const Layout *layout);
+/* A pointer to an i32 offset in shared memory, plus a constant. */
+Reg lower_shared_pointer(Lower *l, Reg offset, int constant);
+
+/* ---- shared.c ---- */
+
+/* Move a tile between registers and shared memory, where element i is at byte base + bitmap_apply(bytes, i).
+ * `base` is an i32, a multiple of the tile's size or of 1024. They pick the widest instructions and add no barrier. */
+void lower_shared_store(Lower *l, Scalar scalar, const Layout *layout, const Reg *registers, const BitMap *bytes,
+                        Reg base);
+Reg *lower_shared_load(Lower *l, Scalar scalar, const Layout *layout, const BitMap *bytes, Reg base);
+
+/* ---- One op each ----
+ * The layouts pass promises these:
+ *   convert     the operand and the result have any two layouts;
+ *   reduce      the operands are in op->layout; the results in its image under drop_axis_map;
+ *   scan, butterfly   operands and results are in op->layout;
+ *   gather      the source is in op->layout; the indices and the result are in the result's layout;
+ *   histogram   the operands are in op->layout; the result has any layout;
+ *   an ACCESS, print, assert   all tiles are in op->layout, which is NULL if the op is scalar.
+ * Any of those operands may be an index expression instead. */
+void lower_convert(Lower *l, Op *op);
+void lower_reduce(Lower *l, Op *op);
+void lower_scan(Lower *l, Op *op);
+void lower_butterfly(Lower *l, Op *op);
+void lower_gather(Lower *l, Op *op);
+void lower_histogram(Lower *l, Op *op);
+
+#endif

@@ -1,0 +1,26 @@
+/* The passes. Each is one file whose header says what it needs and what it guarantees; pipelines.c orders them. */
+#ifndef TP_PASSES_PASSES_H
+#define TP_PASSES_PASSES_H
+
+#include "ir/compile.h"
+
+/* Runs the pass of that name as the driver would; false if there is none. */
+bool pass_run_named(Compile *c, const char *name);
+const char *pass_name_at(int index); /* NULL past the last */
+
+/* For every target. */
+void pass_simplify(Compile *c);
+void pass_cse(Compile *c);
+void pass_dce(Compile *c);
+void pass_licm(Compile *c);
+void pass_pad(Compile *c);
+
+void pass_induction(Compile *c);
+void pass_coalesce(Compile *c);
+
+/* For GPUs. */
+void pass_layouts(Compile *c);
+void pass_allocate(Compile *c);
+void pass_barriers(Compile *c);
+
+#endif
