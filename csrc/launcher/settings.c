@@ -1,0 +1,64 @@
+#include "launcher/settings.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "launcher/failure.h"
+
+static const char *const feature_names[FEATURE_COUNT] = {
+#define X(code, name) name,
+    FEATURES(X)
+#undef X
+};
+
+const Target *settings_target(const char *name) {
+    const Target *target = target_find(name);
+    if (target)
+        return target;
+    char known[256] = "";
+    for (int i = 0, used = 0; target_at(i) && used < (int)sizeof known; i++)
+        used += snprintf(known + used, sizeof known - (size_t)used, "%s%s", i ? ", " : "", target_at(i)->name);
+    PyErr_Format(PyExc_ValueError, "unknown target '%s'; the targets are %s", name, known);
+    return NULL;
+}
+
+bool settings_flag(const char *variable) {
+    const char *value = getenv(variable);
+    return value && *value && strcmp(value, "0") != 0;
+}
+
+PyObject *settings_feature_names(uint32_t features) {
+    features &= (1U << FEATURE_COUNT) - 1;
+    PyObject *names = PyTuple_New(__builtin_popcount(features));
+    for (int i = 0; names && features; features &= features - 1, i++) {
+        PyObject *name = PyUnicode_FromString(feature_names[__builtin_ctz(features)]);
+        if (!name || PyTuple_SetItem(names, i, name) < 0)
+            Py_CLEAR(names);
+    }
+    return names;
+}
+
+static int refuse_feature(const char *text, size_t length) {
+    PyObject *name = text_to_python(text, length), *known = name ? settings_feature_names(UINT32_MAX) : NULL;
+    if (known)
+        PyErr_Format(PyExc_ValueError, "TILEPY_DISABLE names %R, but the features are %R", name, known);
+    Py_XDECREF(name);
+    Py_XDECREF(known);
+    return -1;
+}
+
+int settings_disabled(uint32_t *features) {
+    *features = 0;
+    const char *text = getenv("TILEPY_DISABLE");
+    while (text && *(text += strspn(text, ", "))) {
+        size_t length = strcspn(text, ", ");
+        int bit = 0;
+        while (bit < FEATURE_COUNT && (strncmp(feature_names[bit], text, length) != 0 || feature_names[bit][length]))
+            bit++;
+        if (bit == FEATURE_COUNT)
+            return refuse_feature(text, length);
+        *features |= 1U << bit;
+        text += length;
+    }
+    return 0;
+}

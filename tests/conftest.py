@@ -1,0 +1,24 @@
+"""Chooses the target that the whole suite runs on, and keeps the tests out of the user's cache."""
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--target", default="sm_90", help="a GPU to simulate, such as sm_90 or sm_80; or cuda, a real one")
+
+
+def pytest_configure(config):
+    target = config.getoption("--target")
+    cache = tempfile.mkdtemp(prefix="tilepy-tests-")
+    config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+    os.environ.update(TILEPY_TEST_TARGET=target, TILEPY_VERIFY="1", TILEPY_CACHE_DIR=cache)
+    if target == "cuda":
+        os.environ.pop("TILEPY_SIMULATE", None)
+    else:
+        os.environ["TILEPY_SIMULATE"] = target
