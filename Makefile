@@ -1,0 +1,44 @@
+# make demo    set up, build, and run a softmax and a matmul: on the GPU if there is one, else in the simulator
+# make test    set up, build, and run the tests; TARGET=sm_80 or TARGET=cuda picks another target
+# make wheel   a release wheel in .whl/
+# make lint    formatters, linters and the type checker
+VENV ?= .venv
+TARGET ?= sm_90
+JOBS ?= $(shell nproc)
+PYTHON := $(VENV)/bin/python
+export PYTHONPATH := $(CURDIR)/python
+
+.PHONY: build demo test wheel lint setup clean
+
+build: setup
+	@$(MAKE) -s -f build.mk -j$(JOBS) PYTHON=$(PYTHON)
+
+demo: build
+	$(PYTHON) tutorials/02_softmax.py
+	$(PYTHON) tutorials/03_matmul.py
+
+test: build
+	$(PYTHON) -m pytest -q -n $(JOBS) --target=$(TARGET) tests
+
+# setuptools never drops a deleted module from its staging folder, so that goes; the objects in build/release stay.
+wheel: setup
+	@rm -rf build/lib.* build/bdist.* .whl/tilepy-*.whl
+	@PYTHONPATH= $(PYTHON) -m pip wheel -q --disable-pip-version-check --no-deps --no-build-isolation -w .whl .
+	@ls -lh .whl/tilepy-*.whl
+
+lint: setup $(VENV)/.lint-tools
+	@VENV=$(VENV) JOBS=$(JOBS) sh scripts/lint.sh
+
+setup: $(VENV)/.test-tools
+	@sh scripts/setup.sh llvm
+
+$(VENV)/.test-tools: scripts/requirements-test.txt
+	@sh scripts/setup.sh venv $(VENV)
+	@touch $@
+
+$(VENV)/.lint-tools: scripts/requirements-lint.txt | $(VENV)/.test-tools
+	@$(PYTHON) -m pip install -q --disable-pip-version-check -r $<
+	@touch $@
+
+clean:
+	rm -rf build .whl python/tilepy/_core.abi3.so python/tilepy.egg-info
