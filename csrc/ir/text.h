@@ -10,9 +10,17 @@ enum PrintFlag {
 };
 /* Values are numbered in order of appearance, so equal kernels print alike. The plan is printed too. */
 void ir_print(Compile *c, Text *out, unsigned flags);
-/* Fills a new Compile from text that ir_print wrote at any stage. */
+/* Fills a new Compile from text that ir_print wrote at any stage, and verifies it. Fails with FAIL_SOURCE and a message
+ * that starts with the line number. */
 void ir_parse(Compile *c, const char *text, size_t length);
 /* Fails with FAIL_INTERNAL, naming `after` as the step that made the IR. */
 void ir_verify(Compile *c, const char *after);
+
+/* The first op that breaks a rule, or none. */
+typedef struct Fault {
+    const Op *op;
+    const char *rule;
+} Fault;
+Fault ir_find_fault(Compile *c);
 
 #endif
