@@ -1,0 +1,128 @@
+"""Saving, restoring and zeroing the memory behind kernel arguments, whichever library owns it."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..tools.tensor_descriptor import TensorDescriptor
+
+
+class Buffer(Protocol):
+    def save(self) -> Any: ...
+    def restore(self, saved: Any) -> None: ...
+    def zero(self) -> None: ...
+
+
+class TorchBuffer:
+    """Works on a view that autograd does not know, since a kernel's own writes leave version counters alone too."""
+
+    def __init__(self, torch: Any, tensor: Any) -> None:
+        self.torch = torch
+        size, first = tensor.element_size(), tensor.storage_offset()
+        span = 1 + sum((n - 1) * stride for n, stride in zip(tensor.shape, tensor.stride(), strict=True))
+        with torch.inference_mode(False):
+            self.bytes = torch.empty(0, dtype=torch.uint8, device=tensor.device)
+            self.bytes.set_(tensor.untyped_storage(), first * size, (span * size,))
+        self.elements = self.bytes.as_strided((*tensor.shape, size), (*(s * size for s in tensor.stride()), 1))
+        if tensor.is_contiguous():
+            self.elements = self.bytes
+
+    def save(self) -> Any:
+        try:
+            return self.bytes.clone()
+        except self.torch.cuda.OutOfMemoryError:
+            return self.bytes.cpu()
+
+    def restore(self, saved: Any) -> None:
+        self.bytes.copy_(saved)
+
+    def zero(self) -> None:
+        self.elements.zero_()
+
+
+class ArrayBuffer:
+    """NumPy, CuPy and their like."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+
+    def save(self) -> Any:
+        return self.array.copy()
+
+    def restore(self, saved: Any) -> None:
+        self.array[...] = saved
+
+    def zero(self) -> None:
+        self.array.fill(0)
+
+
+class DeviceBuffer:
+    """What `to_device` returns."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+
+    def save(self) -> Any:
+        return self.array.numpy()
+
+    def restore(self, saved: Any) -> None:
+        self.array._copy_from(saved)
+
+    def zero(self) -> None:
+        self.array._copy_from(np.zeros(self.array.shape, self.array.dtype))
+
+
+def _tensors(values: Iterable[Any]) -> Iterator[Any]:
+    for value in values:
+        if isinstance(value, tuple):
+            yield from _tensors(value)
+        elif isinstance(value, TensorDescriptor) or type(value).__name__ == "TensorWrapper":
+            yield from _tensors([value.base])
+        elif hasattr(value, "dtype"):
+            yield value
+
+
+def of(values: Iterable[Any]) -> Iterator[Buffer]:
+    """The writable memory in these arguments."""
+    torch = sys.modules.get("torch")
+    for tensor in _tensors(values):
+        if torch and isinstance(tensor, torch.Tensor):
+            if tensor.numel():
+                yield TorchBuffer(torch, tensor)
+        elif hasattr(tensor, "_copy_from"):
+            yield DeviceBuffer(tensor)
+        elif hasattr(tensor, "fill") and hasattr(tensor, "__setitem__") and getattr(tensor.flags, "writeable", True):
+            yield ArrayBuffer(tensor)
+
+
+def on_device_of(values: Iterable[Any]) -> contextlib.AbstractContextManager[Any]:
+    """Makes the arguments' GPU the current one, which is where timing events go."""
+    torch = sys.modules.get("torch")
+    for tensor in _tensors(values):
+        if torch and isinstance(tensor, torch.Tensor) and tensor.is_cuda:
+            return torch.cuda.device(tensor.device)
+    return contextlib.nullcontext()
+
+
+class Saved:
+    """Copies of some of a launch's arguments."""
+
+    def __init__(self, arguments: Mapping[str, Any], names: Iterable[str] = ()) -> None:
+        self.arguments = arguments
+        self.copies: dict[str, list[tuple[Buffer, Any]]] = {}
+        self.add(names)
+
+    def add(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.copies:
+                self.copies[name] = [(buffer, buffer.save()) for buffer in of([self.arguments.get(name)])]
+
+    def restore(self, names: Iterable[str] | None = None) -> None:
+        for name in self.copies if names is None else names:
+            for buffer, saved in self.copies[name]:
+                buffer.restore(saved)
