@@ -10,4 +10,9 @@ void nv_lower_access(Lower *l, Op *op);  /* load, store, atomic, cas */
 void nv_lower_debug(Lower *l, Op *op);   /* print, assert */
 void nv_lower_special(Lower *l, Op *op); /* special */
 
+/* matrix_moves.c: hooks of the Backend. */
+void nv_load_matrices(Lower *l, Reg row, int count, bool transposed, Reg *words);
+void nv_store_matrices(Lower *l, Reg row, int count, bool transposed, const Reg *words);
+Reg nv_reduce_warp(Lower *l, Opcode code, Reg word);
+
 #endif

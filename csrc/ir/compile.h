@@ -16,6 +16,8 @@ typedef struct Target {
     bool warpgroup_mma;            /* wgmma */
     bool tensor_maps;              /* TMA, mbarrier transactions, clusters, stmatrix */
     bool fp8_mma;                  /* tensor cores and conversions take e4m3 and e5m2 */
+    bool matrix_loads;             /* ldmatrix */
+    bool warp_reductions;          /* redux */
     const struct Backend *backend; /* lower/lower.h */
 } Target;
 const Target *target_find(const char *name); /* NULL if unknown */

@@ -30,6 +30,11 @@ typedef struct Backend {
     /* The i32 that lane `lane`, or lane (own ^ mask), passes. */
     Reg (*shuffle)(Lower *l, Reg word, Reg lane);
     Reg (*shuffle_xor)(Lower *l, Reg word, int mask);
+    /* 1, 2 or 4 matrices of 8 rows of 16 bytes, one word of each for a lane; lane 8j + r points to row r of matrix j. */
+    void (*load_matrices)(Lower *l, Reg row, int count, bool transposed, Reg *words);
+    void (*store_matrices)(Lower *l, Reg row, int count, bool transposed, const Reg *words);
+    /* Combines the i32 of all lanes by add, and, or, xor, or an integer min or max. */
+    Reg (*reduce_warp)(Lower *l, Opcode code, Reg word);
 } Backend;
 
 /* ---- kernel.c ---- */
@@ -63,10 +68,14 @@ Reg lower_shared_pointer(Lower *l, Reg offset, int constant);
 /* ---- shared.c ---- */
 
 /* Move a tile between registers and shared memory, where element i is at byte base + bitmap_apply(bytes, i).
- * `base` is an i32, a multiple of the tile's size or of 1024. They pick the widest instructions and add no barrier. */
+ * `base` is an i32, a multiple of 16. They pick the widest instructions and add no barrier. */
 void lower_shared_store(Lower *l, Scalar scalar, const Layout *layout, const Reg *registers, const BitMap *bytes,
                         Reg base);
 Reg *lower_shared_load(Lower *l, Scalar scalar, const Layout *layout, const BitMap *bytes, Reg base);
+/* Loads a slice: element i is at base + (origin ^ bitmap_apply(bytes, i)). The layout may be a copy of the tile's from
+ * whose register_mask the bits that choose the slice were cleared. */
+Reg *lower_shared_load_slice(Lower *l, Scalar scalar, const Layout *layout, const BitMap *bytes, Reg base,
+                             uint32_t origin);
 
 /* ---- One op each ----
  * The layouts pass promises these:

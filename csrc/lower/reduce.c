@@ -1,0 +1,70 @@
+/* Carries out the steps of a planned reduction. */
+#include "lower/exchange.h"
+
+static Held combine_registers(const Held *held, uint32_t bits) {
+    Held total = held_slice(held, bits, 0);
+    for (int n = 1; n < subset_count(bits); n++) {
+        Held next = held_slice(held, bits, subset_at(bits, n));
+        total = held_combine(&total, &next);
+    }
+    return total;
+}
+
+static Held halve(const Held *held, uint32_t lane, uint32_t split) {
+    Held low = held_slice(held, split, 0), high = held_slice(held, split, split);
+    Reg keeps_low = thread_matches(held->l, lane, 0);
+    Held kept = held_select(keeps_low, &low, &high), given = held_select(keeps_low, &high, &low);
+    Held received = held_shuffle(&given, NULL, lane);
+    return held_combine(&kept, &received);
+}
+
+/* Between a float's bits and an integer that is ordered as the float is; its own inverse. */
+static Reg flip_negative(Emit *e, Reg bits) {
+    Reg sign = LLVMBuildAShr(e->b, bits, emit_i32(e, 31), "");
+    return LLVMBuildXor(e->b, bits, LLVMBuildAnd(e->b, sign, emit_i32(e, INT32_MAX), ""), "");
+}
+
+/* A NaN becomes the key that always wins or always loses; both of those turn back into a NaN. */
+static Reg combine_warp(Lower *l, const Op *combine, Reg x) {
+    Emit *e = &l->e;
+    if (combine->code != OP_FMIN && combine->code != OP_FMAX)
+        return l->backend->reduce_warp(l, combine->code, x);
+    bool greatest = combine->code == OP_FMAX, keep_nan = combine->attr[0];
+    Reg key = LLVMBuildSelect(e->b, LLVMBuildFCmp(e->b, LLVMRealUNO, x, x, ""),
+                              emit_i32(e, greatest == keep_nan ? INT32_MAX : INT32_MIN),
+                              flip_negative(e, LLVMBuildBitCast(e->b, x, e->i32, "")), "");
+    key = l->backend->reduce_warp(l, greatest ? OP_SMAX : OP_SMIN, key);
+    return LLVMBuildBitCast(e->b, flip_negative(e, key), e->f32, "");
+}
+
+static Held take_step(Held held, const ReduceStep *step) {
+    uint32_t lane = layout_selectors(&held.layout, step->bits);
+    switch (step->kind) {
+    case STEP_REGISTERS: return combine_registers(&held, step->bits);
+    case STEP_LANE: {
+        Held later = held_shuffle(&held, NULL, lane);
+        return held_combine(&held, &later);
+    }
+    case STEP_HALVE: return halve(&held, lane, held.layout.register_mask & ~step->after.register_mask);
+    case STEP_WARP:
+        for (int i = 0; i < held.op->operand_count; i++)
+            for (int reg = 0; reg < layout_registers(&held.layout); reg++)
+                held.of[i][reg] = combine_warp(held.l, combining_op(held.op, i), held.of[i][reg]);
+        return held;
+    case STEP_STAGE: return held_stage(&held, &step->after, 0, 0);
+    default: return held_convert_in_warp(&held, &step->after);
+    }
+}
+
+void lower_reduce(Lower *l, Op *op) {
+    const Reduction *plan = plan_reduction(l->c, op);
+    Held held = held_operands(l, op, op->layout);
+    for (int i = 0; i < plan->count; i++) {
+        held = take_step(held, &plan->steps[i]);
+        held.layout = plan->steps[i].after;
+    }
+    if (plan->unsure_lanes)
+        held =
+            held_shuffle(&held, LLVMBuildAnd(l->e.b, l->thread, emit_i32(&l->e, (int32_t)~plan->unsure_lanes), ""), 0);
+    held_define_results(&held);
+}
