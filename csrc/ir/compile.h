@@ -19,6 +19,7 @@ typedef struct Target {
     bool matrix_loads;             /* ldmatrix */
     bool warp_reductions;          /* redux */
     const struct Backend *backend; /* lower/lower.h */
+    const struct Machine *machine; /* lower/machine.h */
 } Target;
 const Target *target_find(const char *name); /* NULL if unknown */
 const Target *target_at(int index);          /* NULL past the last */

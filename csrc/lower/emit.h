@@ -15,7 +15,8 @@ typedef struct Emit {
     LLVMBuilderRef b;
     LLVMValueRef function;
     LLVMTypeRef none, i1, i8, i16, i32, i64, f32, f64, global_ptr, shared_ptr;
-    const Loc *loc; /* of the op being lowered */
+    const Loc *loc;        /* of the op being lowered */
+    struct Driver *driver; /* see driver.h */
 } Emit;
 
 /* ---- emit.c ---- */
@@ -35,6 +36,19 @@ LLVMTypeRef emit_struct_of(Emit *e, LLVMTypeRef member, int count);
 /* `count` values as one integer of their total width, at most 64 bits, the first lowest; and back. i1 takes a byte. */
 Reg emit_pack(Emit *e, Scalar scalar, int count, const Reg *values);
 void emit_unpack(Emit *e, Scalar scalar, int count, Reg packed, Reg *values);
+/* Two values as a vector, and back. Like emit_pack, it adds nothing if they came out of one. */
+Reg emit_pair(Emit *e, Reg low, Reg high);
+void emit_unpair(Emit *e, Reg pair, Reg *values);
+Reg emit_bitcast(Emit *e, Reg value, LLVMTypeRef type); /* also between pointers and i64 */
+/* Calls an overloaded intrinsic, such as "llvm.fma", whose result has the type of its first argument. */
+Reg emit_intrinsic(Emit *e, const char *name, int count, Reg *args);
+/* A constant of the same type as `like`, which may be a vector. */
+Reg emit_int_like(Reg like, int64_t value);
+Reg emit_float_like(Reg like, double value);
+/* A pointer to read-only data in global memory; equal data is stored once. */
+Reg emit_data(Emit *e, const void *data, size_t bytes);
+Reg emit_phi(Emit *e, Reg first, LLVMBasicBlockRef first_from); /* emit_incoming adds the other edges */
+void emit_incoming(Reg phi, Reg value, LLVMBasicBlockRef from);
 LLVMBasicBlockRef emit_block(Emit *e, const char *name);
 /* Code between these two runs only where the condition holds. */
 LLVMBasicBlockRef emit_if(Emit *e, Reg condition);

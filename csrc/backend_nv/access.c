@@ -1,0 +1,291 @@
+/* Loads and stores on global memory, as predicated inline assembly that LLVM keeps in order. */
+#include "backend_nv/access.h"
+
+#include "lower/arithmetic.h"
+#include "passes/scratch.h"
+
+enum { MAX_WORDS = 4, MAX_VECTOR = 16 };
+
+/* The index bits that number the elements of an aligned group along the access's axis. */
+static uint32_t group_bits(const Op *op, int64_t size) {
+    const Type *type = op->operands[ACCESS_POINTER]->type;
+    if (!op->layout || !type->rank)
+        return 0;
+    int axis = (int)op->attr[ATTR_AXIS];
+    return (uint32_t)(MAX(size, 1) - 1) << type_axis_shift(type, axis) & type_axis_mask(type, axis);
+}
+
+static Access describe(Lower *l, Op *op) {
+    Scalar scalar = op->operands[ACCESS_VALUE]->type->scalar;
+    Access a = {l, &l->e, op, scalar, scalar_bytes(scalar), op->layout ? layout_registers(op->layout) : 1, 1, 1, NULL};
+    uint32_t registers = op->layout ? op->layout->register_mask : 0, inner = 0;
+    for (uint32_t bits = group_bits(op, op->attr[ATTR_VECTOR]); bits & -bits & registers; bits &= bits - 1)
+        inner |= bits & -bits;
+    a.vector = 1 << __builtin_popcount(inner);
+    a.mask_run = (int)MIN(MAX(op->attr[ATTR_MASK_RUN], 1), a.vector);
+    a.offsets = NEW_ARRAY(&l->c->s, uint32_t, a.count);
+    uint32_t outer = 0, outer_bits = registers & ~inner;
+    for (int i = 0; i < a.count; i += a.vector, outer = (outer - outer_bits) & outer_bits)
+        for (int j = 0; j < a.vector; j++)
+            a.offsets[i + j] = outer | (uint32_t)j * (inner & -inner);
+    return a;
+}
+
+Reg access_operand(const Access *a, int operand, int element) {
+    return lower_element(a->l, a->op->operands[operand], a->op->layout, a->offsets[element]);
+}
+
+static bool is_true(Reg x) {
+    return LLVMIsAConstantInt(x) && !LLVMIsNull(x);
+}
+
+Reg access_both(const Access *a, Reg x, Reg y) {
+    if (x == y || is_true(y) || LLVMIsNull(x))
+        return x;
+    return is_true(x) || LLVMIsNull(y) ? y : binary(a->e, LLVMAnd, x, y);
+}
+
+static int per_word(const Access *a, int count) {
+    return MIN(count, MAX(4 / a->bytes, 1));
+}
+
+/* PTX has no 8-bit registers. */
+static int pack(const Access *a, int count, const Reg *elements, Reg *words) {
+    int share = per_word(a, count);
+    for (int i = 0; i < count; i += share)
+        words[i / share] = emit_pack(a->e, a->scalar, share, elements + i);
+    if (count * a->bytes == 1)
+        words[0] = resize(a->e, words[0], a->e->i16, false);
+    return count / share;
+}
+
+int access_pack(const Access *a, int operand, int element, int count, Reg *words) {
+    Reg elements[MAX_VECTOR];
+    for (int i = 0; i < count; i++)
+        elements[i] = access_operand(a, operand, element + i);
+    return pack(a, count, elements, words);
+}
+
+void access_unpack(const Access *a, int count, const Reg *words, Reg *elements) {
+    int share = per_word(a, count);
+    for (int i = 0; i < count; i += share) {
+        Reg word = count * a->bytes == 1 ? resize(a->e, words[0], a->e->i8, false) : words[i / share];
+        emit_unpack(a->e, a->scalar, share, word, elements + i);
+    }
+}
+
+bool access_result_used(const Access *a) {
+    return a->l->users[a->op->results[0]->id].count > 0;
+}
+
+bool access_shares_result(const Access *a) {
+    return scratch_bytes(a->l->c, a->op, access_result_used(a)) > 0;
+}
+
+void access_define(const Access *a, const Reg *elements) {
+    Lower *l = a->l;
+    Emit *e = a->e;
+    const Layout *layout = a->op->layout;
+    Reg *registers = NEW_ARRAY(&l->c->s, Reg, a->count), base = NULL;
+    if (access_shares_result(a)) {
+        base = with_int(e, LLVMMul, layout ? lower_thread_linear(l, layout->thread) : emit_i32(e, 0), a->bytes);
+        LLVMBasicBlockRef end = emit_if(e, lower_is_first_copy(l, layout));
+        lower_enter(l);
+        for (int i = 0; i < a->count; i++)
+            LLVMBuildStore(e->b, elements[i],
+                           lower_shared_pointer(l, base, a->op->shared_offset + (int)a->offsets[i] * a->bytes));
+        lower_leave(l);
+        emit_end_if(e, end);
+        l->backend->barrier(l);
+    }
+    for (int i = 0; i < a->count; i++) {
+        Reg at = base ? lower_shared_pointer(l, base, a->op->shared_offset + (int)a->offsets[i] * a->bytes) : NULL;
+        registers[layout ? layout_register_at(layout, a->offsets[i]) : 0] =
+            at ? LLVMBuildLoad2(e->b, emit_type(e, a->scalar), at, "") : elements[i];
+    }
+    lower_define(l, a->op->results[0], registers);
+}
+
+/* ---- Instructions ---- */
+
+static char constraint_of(const Emit *e, LLVMTypeRef type) {
+    return type == e->i1 ? 'b' : type == e->i16 ? 'h' : type == e->i32 ? 'r' : 'l';
+}
+
+/* Returns the operand's number. */
+static int add_input(const Access *a, Instruction *i, Reg value) {
+    text_printf(&a->l->c->s, &i->constraints, ",%c", constraint_of(a->e, LLVMTypeOf(value)));
+    i->args[i->inputs] = value;
+    return i->outputs + i->inputs++;
+}
+
+static void print_operands(const Access *a, Instruction *i, int first, int count) {
+    for (int k = 0; k < count; k++)
+        text_printf(&a->l->c->s, &i->text, "%s$%d%s",
+                    k           ? ", "
+                    : count > 1 ? "{"
+                                : "",
+                    first + k, count > 1 && k == count - 1 ? "}" : "");
+}
+
+void instruction_outputs(const Access *a, Instruction *i, LLVMTypeRef word, int count) {
+    i->word = word;
+    i->outputs = count;
+    for (int k = 0; k < count; k++)
+        text_printf(&a->l->c->s, &i->constraints, ",=%c", constraint_of(a->e, word));
+    print_operands(a, i, 0, count);
+    text_printf(&a->l->c->s, &i->text, ", ");
+}
+
+void instruction_inputs(const Access *a, Instruction *i, int count, const Reg *words) {
+    int first = i->outputs + i->inputs;
+    for (int k = 0; k < count; k++)
+        add_input(a, i, words[k]);
+    text_printf(&a->l->c->s, &i->text, ", ");
+    print_operands(a, i, first, count);
+}
+
+/* A run of consecutive addresses takes one pointer, and the instruction adds a constant. */
+void instruction_address(const Access *a, Instruction *i, int element) {
+    uint32_t run = group_bits(a->op, MAX(a->op->attr[ATTR_RUN], a->vector)), offset = a->offsets[element];
+    Reg pointer = lower_element(a->l, a->op->operands[ACCESS_POINTER], a->op->layout, offset & ~run);
+    int distance = run ? (int)((offset & run) / (run & -run)) * a->bytes : 0;
+    text_printf(&a->l->c->s, &i->text, distance ? "[$%d+%d]" : "[$%d]", add_input(a, i, pointer), distance);
+}
+
+void instruction_emit(const Access *a, Instruction *i, Reg predicate, Reg *words) {
+    Emit *e = a->e;
+    Session *s = &a->l->c->s;
+    const char *guard = "";
+    if (LLVMIsNull(predicate))
+        return;
+    if (!is_true(predicate)) {
+        guard = tp_format(s, "@$%d ", add_input(a, i, predicate));
+        for (int k = 0; k < i->outputs; k++) {
+            text_printf(s, &i->constraints, ",%d", k);
+            i->args[i->inputs++] = words[k];
+        }
+    }
+    LLVMTypeRef result = i->outputs > 1 ? emit_struct_of(e, i->word, i->outputs) : i->outputs ? i->word : e->none;
+    Reg call = emit_asm(e, tp_format(s, "%s%s;", guard, i->text.data), i->constraints.data + 1, result, i->inputs,
+                        i->args, true);
+    for (int k = 0; k < i->outputs; k++)
+        words[k] = i->outputs > 1 ? LLVMBuildExtractValue(e->b, call, (unsigned)k, "") : call;
+}
+
+/* ---- Loads and stores ---- */
+
+/* One load into `words`, or store from them, of `count` elements. */
+static void transfer(const Access *a, int element, int count, Reg predicate, Reg *words) {
+    static const char *const caches[] = {"", ".ca", ".cg", ".cs", ".cv", ".wb", ".wt"};
+    static const char *const evictions[] = {"", "evict_first", "evict_last"};
+    Session *s = &a->l->c->s;
+    bool is_load = a->op->code == OP_LOAD, is_volatile = is_load && a->op->attr[ATTR_VOLATILE];
+    int64_t cache = is_volatile ? CACHE_DEFAULT : a->op->attr[ATTR_CACHE];
+    int64_t evict = is_volatile ? EVICT_DEFAULT : a->op->attr[ATTR_EVICT];
+    int share = per_word(a, count), word_count = count / share;
+    Instruction i = {0};
+    text_printf(s, &i.text, "%s%s.global%s", is_load ? "ld" : "st", is_volatile ? ".volatile" : "", caches[cache]);
+    if (evict && !cache) /* PTX takes one or the other */
+        text_printf(s, &i.text, ".L1::%s", evictions[evict]);
+    text_printf(s, &i.text, "%s%s.b%d ", evict ? ".L2::cache_hint" : "",
+                word_count == 4   ? ".v4"
+                : word_count == 2 ? ".v2"
+                                  : "",
+                8 * share * a->bytes);
+    if (is_load)
+        instruction_outputs(a, &i, LLVMTypeOf(words[0]), word_count);
+    instruction_address(a, &i, element);
+    if (!is_load)
+        instruction_inputs(a, &i, word_count, words);
+    if (evict) {
+        const char *text = tp_format(s, "createpolicy.fractional.L2::%s.b64 $0, 1.0;", evictions[evict]);
+        instruction_inputs(a, &i, 1, REGS(emit_asm(a->e, text, "=l", a->e->i64, 0, NULL, false)));
+    }
+    instruction_emit(a, &i, predicate, words);
+}
+
+/* Whether all of a vector's masks hold, and whether any may. */
+typedef struct Coverage {
+    Reg all, any;
+} Coverage;
+
+static Coverage coverage_of(const Access *a, int element) {
+    Reg first = access_operand(a, ACCESS_MASK, element);
+    Coverage coverage = {first, first};
+    for (int i = a->mask_run; i < a->vector; i += a->mask_run) {
+        Reg mask = access_operand(a, ACCESS_MASK, element + i);
+        coverage.all = access_both(a, coverage.all, mask);
+        coverage.any = coverage.any == mask ? mask : binary(a->e, LLVMOr, coverage.any, mask);
+    }
+    return coverage;
+}
+
+/* Moves the live parts of the vectors that are only partly live. */
+static void transfer_parts(const Access *a, const Reg *is_partial, Reg (*words)[MAX_WORDS]) {
+    for (int v = 0; v < a->count / a->vector; v++) {
+        if (LLVMIsNull(is_partial[v]))
+            continue;
+        Reg elements[MAX_VECTOR], part[MAX_WORDS] = {0};
+        access_unpack(a, a->vector, words[v], elements);
+        for (int i = 0; i < a->vector; i += a->mask_run) {
+            int element = v * a->vector + i;
+            pack(a, a->mask_run, elements + i, part);
+            transfer(a, element, a->mask_run, access_both(a, is_partial[v], access_operand(a, ACCESS_MASK, element)),
+                     part);
+            if (a->op->code == OP_LOAD)
+                access_unpack(a, a->mask_run, part, elements + i);
+        }
+        pack(a, a->vector, elements, words[v]);
+    }
+}
+
+/* All whole vectors go first, so that they are in flight together; one branch then skips the rare rest. */
+static void load_or_store(const Access *a) {
+    Emit *e = a->e;
+    Session *s = &a->l->c->s;
+    bool is_load = a->op->code == OP_LOAD;
+    int vectors = a->count / a->vector, word_count = 0;
+    Reg active =
+        !is_load || access_shares_result(a) ? lower_is_first_copy(a->l, a->op->layout) : emit_const(e, TY_I1, 1);
+    Reg(*words)[MAX_WORDS] = tp_alloc(s, sizeof *words * (size_t)vectors);
+    Reg *is_partial = NEW_ARRAY(s, Reg, vectors), none = LLVMConstNull(e->i1), any_partial = none;
+    for (int v = 0; v < vectors; v++) {
+        Coverage coverage = coverage_of(a, v * a->vector);
+        word_count = access_pack(a, ACCESS_VALUE, v * a->vector, a->vector, words[v]);
+        transfer(a, v * a->vector, a->vector, access_both(a, coverage.all, active), words[v]);
+        is_partial[v] = none;
+        if (coverage.all != coverage.any) {
+            is_partial[v] = access_both(a, coverage.any, LLVMBuildNot(e->b, coverage.all, ""));
+            any_partial = any_partial == none ? is_partial[v] : binary(e, LLVMOr, any_partial, is_partial[v]);
+        }
+    }
+    if (any_partial != none) {
+        Reg(*mended)[MAX_WORDS] = tp_copy(s, (const void *)words, sizeof *words * (size_t)vectors);
+        LLVMBasicBlockRef whole = LLVMGetInsertBlock(e->b), end = emit_if(e, access_both(a, any_partial, active));
+        lower_enter(a->l);
+        transfer_parts(a, is_partial, mended);
+        lower_leave(a->l);
+        LLVMBasicBlockRef parts = LLVMGetInsertBlock(e->b);
+        emit_end_if(e, end);
+        for (int v = 0; v < vectors && is_load; v++)
+            for (int k = 0; k < word_count; k++) {
+                words[v][k] = emit_phi(e, words[v][k], whole);
+                emit_incoming(words[v][k], mended[v][k], parts);
+            }
+    }
+    if (is_load) {
+        Reg *elements = NEW_ARRAY(s, Reg, a->count);
+        for (int i = 0; i < a->count; i += a->vector)
+            access_unpack(a, a->vector, words[i / a->vector], elements + i);
+        access_define(a, elements);
+    }
+}
+
+void nv_lower_access(Lower *l, Op *op) {
+    Access a = describe(l, op);
+    if (op->code == OP_LOAD || op->code == OP_STORE)
+        load_or_store(&a);
+    else
+        access_atomic(&a);
+}

@@ -1,0 +1,25 @@
+/* The LLVM objects of one compilation. */
+#ifndef TP_LOWER_DRIVER_H
+#define TP_LOWER_DRIVER_H
+
+#include <llvm-c/TargetMachine.h>
+
+#include "lower/emit.h"
+
+typedef struct Driver {
+    Compile *c;
+    Emit e;
+    LLVMTargetMachineRef machine;
+    LLVMModuleRef library; /* libdevice, from its first use until it is linked */
+    Map data;              /* see emit_data */
+    const Loc *user_asm;   /* the first inline assembly that the user wrote */
+    const char *error;     /* the first that LLVM reported */
+    bool abandoned;        /* a fatal error left LLVM's objects in no state to be freed */
+} Driver;
+
+/* ---- foreign.c ---- */
+
+/* Links the library functions that the module calls; false if there are none. */
+bool foreign_link(Driver *d);
+
+#endif

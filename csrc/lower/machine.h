@@ -1,0 +1,28 @@
+/* What differs between instruction sets: how LLVM is set up, and the few instructions that LLVM IR cannot name. */
+#ifndef TP_LOWER_MACHINE_H
+#define TP_LOWER_MACHINE_H
+
+#include "lower/emit.h"
+
+/* On f32, within 2 units in the last place. Subnormal operands and results may count as zero. */
+typedef enum Estimate { ESTIMATE_EXP2, ESTIMATE_RECIPROCAL, ESTIMATE_SQRT, ESTIMATE_RSQRT } Estimate;
+
+typedef struct Machine {
+    const char *triple;
+    void (*register_target)(void); /* runs once in a process */
+    const char *const *llvm_flags; /* ends with NULL */
+    const char *(*features)(const Target *target);
+    void (*assemble)(Compile *c); /* from c->assembly to c->binary */
+
+    Reg (*estimate)(Emit *e, Estimate function, Reg x);
+    /* The f32 quotient within 2 units in the last place, for all operands. */
+    Reg (*divide_float)(Emit *e, Reg x, Reg y);
+    /* On i32 or i64. It never traps. */
+    Reg (*divide_int)(Emit *e, bool is_signed, Reg x, Reg y);
+    /* From f32 or f64 to i32 or i64: truncates and saturates, and NaN gives 0. */
+    Reg (*float_to_int)(Emit *e, bool is_signed, Reg x, LLVMTypeRef to);
+    /* Casts two floats with one instruction, to the same bits as casts.c would give; false if there is none. */
+    bool (*cast_pair)(Emit *e, Scalar from, Scalar to, bool toward_zero, const Reg *in, Reg *out);
+} Machine;
+
+#endif
