@@ -126,7 +126,7 @@ static void lower_assert(Lower *l, Op *op) {
         holds =
             binary(e, LLVMAnd, holds, lower_element(l, op->operands[0], layout, layout ? layout_offset(layout, r) : 0));
     Reg fails = LLVMBuildNot(e->b, holds, "");
-    LLVMBasicBlockRef end = emit_if(e, binary(e, LLVMAnd, fails, lower_is_first_copy(l, layout)));
+    LLVMBasicBlockRef end = emit_if(e, layout ? binary(e, LLVMAnd, fails, lower_is_first_copy(l, layout)) : fails);
     const Loc *loc = op->loc;
     Reg args[] = {string(e, op->text ? op->text : ""), string(e, loc && loc->file ? loc->file : "unknown"),
                   emit_i32(e, loc ? loc->line : 0), string(e, loc && loc->function ? loc->function : l->c->name),
@@ -134,7 +134,8 @@ static void lower_assert(Lower *l, Op *op) {
     emit_call(e, "__assertfail", e->none, COUNT_OF(args), args);
     emit_end_if(e, end);
     /* No thread may run ahead into the fault that the assertion guards against: that would hide the message. */
-    l->backend->barrier(l);
+    if (layout)
+        l->backend->barrier(l);
 }
 
 void nv_lower_debug(Lower *l, Op *op) {

@@ -1,4 +1,4 @@
-/* Written by tools/fit_math.py. */
+/* Written by scripts/fit_math.py. */
 #ifndef TP_LOWER_COEFFICIENTS_H
 #define TP_LOWER_COEFFICIENTS_H
 

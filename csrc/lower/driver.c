@@ -14,7 +14,7 @@
 enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3 };
 
 /* The tile passes have done the rest. LLVM's own -O3 takes seven times as long and gives no better code. */
-#define PASSES "function(early-cse,instcombine<no-verify-fixpoint>,loop-mssa(licm),adce)"
+#define PASSES "function(mem2reg,early-cse,instcombine<no-verify-fixpoint>,loop-mssa(licm),adce)"
 #define LIBRARY_PASSES                                                                                                 \
     "nvvm-reflect,function(simplifycfg),always-inline,globaldce,"                                                      \
     "function(sroa,instcombine<no-verify-fixpoint>,simplifycfg),"

@@ -57,7 +57,7 @@ FITS = {
 
 def main() -> None:
     lines = [
-        "/* Written by tools/fit_math.py. */",
+        "/* Written by scripts/fit_math.py. */",
         "#ifndef TP_LOWER_COEFFICIENTS_H\n#define TP_LOWER_COEFFICIENTS_H\n",
         '#include "lower/arithmetic.h"\n',
         "/* clang-format off */",
