@@ -93,7 +93,8 @@ static void lower_print(Lower *l, Op *op) {
     Reg thread_index = layout ? lower_thread_linear(l, layout->thread) : emit_i32(e, 0);
     LLVMBasicBlockRef end = emit_if(e, lower_is_first_copy(l, layout));
     lower_enter(l);
-    for (int k = 0; k < MAX(op->operand_count, 1); k++)
+    int shown = op->operand_count - (int)op->attr[PRINT_MASKED];
+    for (int k = 0; k < MAX(shown, 1); k++)
         for (int r = 0; r < (layout ? layout_registers(layout) : 1); r++) {
             uint32_t offset = layout ? layout_offset(layout, r) : 0;
             Text format = {0};
@@ -105,12 +106,16 @@ static void lower_print(Lower *l, Op *op) {
                 count += type->rank;
             }
             append_prefix(s, &format, op);
-            if (op->operand_count > 1)
+            if (shown > 1)
                 text_printf(s, &format, "(operand %d) ", k);
             if (op->operand_count)
                 args[count++] = append_element(e, &format, op, k, lower_element(l, op->operands[k], layout, offset));
             text_printf(s, &format, "\n");
+            LLVMBasicBlockRef skip =
+                op->attr[PRINT_MASKED] ? emit_if(e, lower_element(l, op->operands[shown], layout, offset)) : NULL;
             call_printf(e, format.data, count, args, buffer);
+            if (skip)
+                emit_end_if(e, skip);
         }
     lower_leave(l);
     emit_end_if(e, end);

@@ -151,6 +151,14 @@ unsigned ir_effects(const Op *op) {
     return effects;
 }
 
+bool op_is_function(const Op *op) {
+    if (op->code == OP_ASM)
+        return op->attr[ASM_PURE];
+    if (op->code == OP_DOT) /* it reads what a handle holds */
+        return !op->operands[0]->type->shared && !op->operands[1]->type->shared;
+    return op_is(op, PURE) && !(op->region_count && ir_effects(op));
+}
+
 void ir_replace(Value *old, Value *with) {
     with = ir_current(with);
     if (old != with)

@@ -102,7 +102,7 @@ enum { HINT_KIND, HINT_AXIS, HINT_AMOUNT };
 enum { ASM_PURE, ASM_PACK };
 enum { SCAN_REVERSE = 1, BUTTERFLY_MASK = 1 };
 enum { DOT_TF32, DOT_PROMOTE_EVERY };
-enum { PRINT_HEX, PRINT_UNSIGNED_MASK };
+enum { PRINT_HEX, PRINT_UNSIGNED_MASK, PRINT_MASKED };
 enum { ALLOC_SLOTS, ALLOC_INNER, ALLOC_SWIZZLE, ALLOC_RING };
 /* Of an ACCESS, along ATTR_AXIS and counting elements in aligned groups (powers of two; 0 reads as 1): */
 enum {
@@ -219,6 +219,8 @@ bool ir_defined_in(const Op *outer, const Value *v); /* as a result inside it, o
 Op *ir_ancestor_in(const Region *region, Op *op);
 /* The flags among READS, WRITES and EFFECT of the op and all inside it. An exit past the op counts as an EFFECT. */
 unsigned ir_effects(const Op *op);
+/* Whether its results depend on its operands alone, so that it may be merged and moved. */
+bool op_is_function(const Op *op);
 
 /* There are no use lists. ir_replace only notes the change; ir_resolve applies all notes to all operands, and the pass
  * driver calls it after each pass. Until then, read an operand that may be stale through ir_current. */

@@ -14,6 +14,10 @@ void pass_cse(Compile *c);
 void pass_dce(Compile *c);
 void pass_licm(Compile *c);
 void pass_pad(Compile *c);
+void pass_exits(Compile *c);
+void pass_combine(Compile *c);
+void pass_unroll(Compile *c);
+void pass_usage(Compile *c); /* roots.c: fills Compile.param_read and param_written */
 
 void pass_induction(Compile *c);
 void pass_coalesce(Compile *c);

@@ -12,14 +12,18 @@ typedef struct Pass {
 /* clang-format off */
 static const Pass tile_passes[] = {
     {"pad", pass_pad},
+    {"exits", pass_exits},
     {"simplify", pass_simplify},
     {"cse", pass_cse},
     {"dce", pass_dce},
+    {"combine", pass_combine},
     {"induction", pass_induction},
+    {"unroll", pass_unroll},
     {"simplify", pass_simplify},
     {"licm", pass_licm},
     {"cse", pass_cse},
     {"dce", pass_dce},
+    {"usage", pass_usage},
 };
 
 static const Pass gpu_passes[] = {
