@@ -16,4 +16,8 @@ void nv_load_matrices(Lower *l, Reg row, int count, bool transposed, Reg *words)
 void nv_store_matrices(Lower *l, Reg row, int count, bool transposed, const Reg *words);
 Reg nv_reduce_warp(Lower *l, Opcode code, Reg word);
 
+/* spread.c */
+bool nv_lower_spread(Lower *l, Op *op); /* false for other ops than spread_* */
+Reg nv_exchange_mail(Lower *l, const Mail *mail);
+
 #endif

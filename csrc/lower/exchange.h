@@ -50,4 +50,9 @@ Held held_convert_in_warp(const Held *held, const Layout *to);
  * which must be thread bits of both layouts. */
 Held held_stage(const Held *held, const Layout *to, uint32_t holder, uint32_t flips);
 
+/* ---- mail.c ---- */
+
+/* A STEP_MAIL. */
+Held held_mail(const Held *held, const Layout *to, uint32_t unsure_lanes);
+
 #endif

@@ -78,7 +78,7 @@ static Reg store_source(const Gather *g) {
     BitMap bytes = {.bits = g->op->layout->index_bits};
     for (int bit = 0; bit < bytes.bits; bit++)
         bytes.basis[bit] = size << bit;
-    lower_shared_store(l, g->scalar, g->op->layout, g->source, &bytes, emit_i32(&l->e, g->op->shared_offset));
+    lower_shared_store(l, g->scalar, g->op->layout, g->source, &bytes, emit_i32(&l->e, g->op->shared_offset), 0);
     l->backend->barrier(l);
     for (int t = 0; t < layout->thread_bits; t++)
         basis[t] = size * bitmap_apply(&g->rest, layout->thread[t]);

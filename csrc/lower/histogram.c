@@ -10,7 +10,7 @@ static void clear_bins(Lower *l, int bin_bits, const BitMap *bytes, Reg base) {
     Reg *zeros = NEW_ARRAY(&l->c->s, Reg, layout_registers(layout));
     for (int reg = 0; reg < layout_registers(layout); reg++)
         zeros[reg] = emit_i32(&l->e, 0);
-    lower_shared_store(l, TY_I32, layout, zeros, bytes, base);
+    lower_shared_store(l, TY_I32, layout, zeros, bytes, base, 0);
 }
 
 static void count_values(Lower *l, Op *op, int bins) {
@@ -40,5 +40,5 @@ void lower_histogram(Lower *l, Op *op) {
     l->backend->barrier(l);
     count_values(l, op, 1 << bytes.bits);
     l->backend->barrier(l);
-    lower_define(l, result, lower_shared_load(l, TY_I32, result->layout, &bytes, base));
+    lower_define(l, result, lower_shared_load(l, TY_I32, result->layout, &bytes, base, 0));
 }

@@ -13,9 +13,20 @@ typedef struct Lower {
     Reg thread; /* i32, from 0 */
     int thread_bits, barrier;
     Reg shared; /* the block's shared memory, aligned to 1024 */
+    const Op *mailboxes; /* the spread_open */
+    Reg mail_turn;       /* points to the number of exchanges so far */
     OpList *users;
     struct LowerState *state;
 } Lower;
+
+/* Words that a thread, if it `sends`, writes into the mailboxes of `receiver_count` blocks of a spread program. Word i
+ * goes to byte own rank * rank_stride + place + offsets[i]. Every block receives `bytes` in all. */
+typedef struct Mail {
+    Reg sends, first_receiver, place;
+    int receiver_count, rank_stride, word_count, bytes;
+    Reg *words;
+    int *offsets;
+} Mail;
 
 /* What differs between GPUs. */
 typedef struct Backend {
@@ -35,6 +46,8 @@ typedef struct Backend {
     void (*store_matrices)(Lower *l, Reg row, int count, bool transposed, const Reg *words);
     /* Combines the i32 of all lanes by add, and, or, xor, or an integer min or max. */
     Reg (*reduce_warp)(Lower *l, Opcode code, Reg word);
+    /* Sends, waits for this block's mail, and returns where in shared memory it is. */
+    Reg (*exchange_mail)(Lower *l, const Mail *mail);
 } Backend;
 
 /* ---- kernel.c ---- */
@@ -67,15 +80,11 @@ Reg lower_shared_pointer(Lower *l, Reg offset, int constant);
 
 /* ---- shared.c ---- */
 
-/* Move a tile between registers and shared memory, where element i is at byte base + bitmap_apply(bytes, i).
+/* Move a tile between registers and shared memory, where element i is at byte base + (start ^ bitmap_apply(bytes, i)).
  * `base` is an i32, a multiple of 16. They pick the widest instructions and add no barrier. */
 void lower_shared_store(Lower *l, Scalar scalar, const Layout *layout, const Reg *registers, const BitMap *bytes,
-                        Reg base);
-Reg *lower_shared_load(Lower *l, Scalar scalar, const Layout *layout, const BitMap *bytes, Reg base);
-/* Loads a slice: element i is at base + (origin ^ bitmap_apply(bytes, i)). The layout may be a copy of the tile's from
- * whose register_mask the bits that choose the slice were cleared. */
-Reg *lower_shared_load_slice(Lower *l, Scalar scalar, const Layout *layout, const BitMap *bytes, Reg base,
-                             uint32_t origin);
+                        Reg base, uint32_t start);
+Reg *lower_shared_load(Lower *l, Scalar scalar, const Layout *layout, const BitMap *bytes, Reg base, uint32_t start);
 
 /* ---- One op each ----
  * The layouts pass promises these:

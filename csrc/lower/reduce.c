@@ -37,7 +37,7 @@ static Reg combine_warp(Lower *l, const Op *combine, Reg x) {
     return LLVMBuildBitCast(e->b, flip_negative(e, key), e->f32, "");
 }
 
-static Held take_step(Held held, const ReduceStep *step) {
+static Held take_step(Held held, const ReduceStep *step, uint32_t unsure_lanes) {
     uint32_t lane = layout_selectors(&held.layout, step->bits);
     switch (step->kind) {
     case STEP_REGISTERS: return combine_registers(&held, step->bits);
@@ -52,6 +52,7 @@ static Held take_step(Held held, const ReduceStep *step) {
                 held.of[i][reg] = combine_warp(held.l, combining_op(held.op, i), held.of[i][reg]);
         return held;
     case STEP_STAGE: return held_stage(&held, &step->after, 0, 0);
+    case STEP_MAIL: return held_mail(&held, &step->after, unsure_lanes);
     default: return held_convert_in_warp(&held, &step->after);
     }
 }
@@ -59,12 +60,13 @@ static Held take_step(Held held, const ReduceStep *step) {
 void lower_reduce(Lower *l, Op *op) {
     const Reduction *plan = plan_reduction(l->c, op);
     Held held = held_operands(l, op, op->layout);
+    uint32_t unsure_lanes = 0;
     for (int i = 0; i < plan->count; i++) {
-        held = take_step(held, &plan->steps[i]);
+        held = take_step(held, &plan->steps[i], unsure_lanes);
+        unsure_lanes = plan->steps[i].unsure_lanes;
         held.layout = plan->steps[i].after;
     }
-    if (plan->unsure_lanes)
-        held =
-            held_shuffle(&held, LLVMBuildAnd(l->e.b, l->thread, emit_i32(&l->e, (int32_t)~plan->unsure_lanes), ""), 0);
+    if (unsure_lanes)
+        held = held_shuffle(&held, LLVMBuildAnd(l->e.b, l->thread, emit_i32(&l->e, (int32_t)~unsure_lanes), ""), 0);
     held_define_results(&held);
 }

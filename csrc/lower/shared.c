@@ -113,17 +113,12 @@ static uint32_t fragment_pair(const Layout *layout) {
 }
 
 void lower_shared_store(Lower *l, Scalar scalar, const Layout *layout, const Reg *registers, const BitMap *bytes,
-                        Reg base) {
-    SharedTile tile = {scalar_bytes(scalar), *bytes, 0};
+                        Reg base, uint32_t start) {
+    SharedTile tile = {scalar_bytes(scalar), *bytes, start};
     shared_store_tile(l, scalar, layout, registers, &tile, base, fragment_pair(layout), 0);
 }
 
-Reg *lower_shared_load(Lower *l, Scalar scalar, const Layout *layout, const BitMap *bytes, Reg base) {
-    return lower_shared_load_slice(l, scalar, layout, bytes, base, 0);
-}
-
-Reg *lower_shared_load_slice(Lower *l, Scalar scalar, const Layout *layout, const BitMap *bytes, Reg base,
-                             uint32_t origin) {
-    SharedTile tile = {scalar_bytes(scalar), *bytes, origin};
+Reg *lower_shared_load(Lower *l, Scalar scalar, const Layout *layout, const BitMap *bytes, Reg base, uint32_t start) {
+    SharedTile tile = {scalar_bytes(scalar), *bytes, start};
     return shared_load_tile(l, scalar, layout, &tile, base, fragment_pair(layout));
 }

@@ -109,18 +109,20 @@ typedef enum ReduceStepKind {
     STEP_HALVE,     /* likewise, but each of the two lanes takes over half of the registers */
     STEP_WARP,      /* along all lane bits, in one instruction */
     STEP_STAGE,     /* moves what is left of the axis out of the warp bits, through scratch */
-    STEP_SPREAD,    /* undoes the halving */
+    STEP_MAIL,      /* likewise across blocks, whose ranks become further index bits above the tile's */
+    STEP_SHARE,     /* undoes the halving */
 } ReduceStepKind;
 typedef struct ReduceStep {
     ReduceStepKind kind;
     uint32_t bits; /* the index bits that it combines */
     Layout after;
+    uint32_t unsure_lanes; /* afterwards, only lanes in which these bits are clear surely have the right values */
 } ReduceStep;
+enum { MAILBOX_HEADER = 8 };
 typedef struct Reduction {
     int count;
     ReduceStep steps[MAX_INDEX_BITS + 4];
-    uint32_t unsure_lanes; /* in the end, only lanes in which these bits are clear surely have the right result */
-    int scratch_bytes;
+    int scratch_bytes, mail_bytes;
 } Reduction;
 const Reduction *plan_reduction(Compile *c, const Op *reduce);
 /* The layout in which each warp has all of the index bits `axis`, at least `in_registers` of them in registers. */

@@ -129,6 +129,7 @@ typedef struct Planner {
     Combining combining;
     Layout layout, result;
     uint32_t axis; /* the bits that are still to be combined */
+    uint32_t unsure_lanes;
     Reduction *plan;
 } Planner;
 
@@ -137,7 +138,7 @@ static uint32_t lane_bits_left(const Planner *p) {
 }
 
 static void add_step(Planner *p, ReduceStepKind kind, uint32_t bits, Layout after) {
-    p->plan->steps[p->plan->count++] = (ReduceStep){kind, bits, after};
+    p->plan->steps[p->plan->count++] = (ReduceStep){kind, bits, after, p->unsure_lanes};
     p->layout = after;
     p->axis &= ~bits;
 }
@@ -168,7 +169,7 @@ static bool may_fuse(const Planner *p) {
 
 static void combine_lane(Planner *p, uint32_t bit) {
     if (p->combining != COMBINE_SIMPLE || may_fuse(p))
-        p->plan->unsure_lanes |= layout_selectors(&p->layout, bit);
+        p->unsure_lanes |= layout_selectors(&p->layout, bit);
     add_step(p, STEP_LANE, bit, layout_without(&p->layout, bit));
 }
 
@@ -249,24 +250,39 @@ Layout scan_staged_layout(const Target *target, const Layout *layout, uint32_t a
     return layout_in_each_warp(target, layout, axis, few ? 2 : 0);
 }
 
+static int mail_bytes(const Planner *p) {
+    int lane_bits = p->c->target->lane_bits, words = 0;
+    for (int i = 0; i < p->op->operand_count; i++)
+        words += MAX(scalar_bytes(p->op->operands[i]->type->scalar) / 4, 1);
+    int in_warp = subset_count(p->layout.register_mask | layout_selected(&p->layout, 0, lane_bits));
+    return (int)round_up((int64_t)4 * words * in_warp * p->c->plan.spread << (p->layout.thread_bits - lane_bits), 16);
+}
+
+static void leave_warp(Planner *p) {
+    bool spread = p->op->attr[REDUCE_SPREAD];
+    p->axis |= spread ? (uint32_t)(p->c->plan.spread - 1) << p->layout.index_bits : 0;
+    Layout staged = layout_in_each_warp(p->c->target, &p->result, p->axis, p->result.register_mask || spread ? 2 : 3);
+    if (spread) {
+        staged.index_bits += log2_ceil((uint64_t)p->c->plan.spread);
+        p->plan->mail_bytes = mail_bytes(p);
+    } else {
+        p->plan->scratch_bytes = plan_staging(p->op, &p->layout, &staged).bytes;
+    }
+    p->unsure_lanes = 0;
+    add_step(p, spread ? STEP_MAIL : STEP_STAGE, 0, staged);
+}
+
 const Reduction *plan_reduction(Compile *c, const Op *reduce) {
-    uint32_t axis = type_axis_mask(reduce->operands[0]->type, (int)reduce->attr[ATTR_AXIS]);
-    Planner p = {c,
-                 reduce,
-                 combining_of(reduce),
-                 *reduce->layout,
-                 layout_without(reduce->layout, axis),
-                 axis,
-                 NEW(&c->s, Reduction)};
+    Planner p = {.c = c, .op = reduce, .combining = combining_of(reduce), .layout = *reduce->layout};
+    p.axis = type_axis_mask(reduce->operands[0]->type, (int)reduce->attr[ATTR_AXIS]);
+    p.result = layout_without(reduce->layout, p.axis);
+    p.plan = NEW(&c->s, Reduction);
     combine_in_warp(&p);
-    if (p.axis) {
-        Layout staged = layout_in_each_warp(c->target, &p.result, p.axis, p.result.register_mask ? 2 : 3);
-        p.plan->scratch_bytes = plan_staging(reduce, &p.layout, &staged).bytes;
-        p.plan->unsure_lanes = 0;
-        add_step(&p, STEP_STAGE, 0, staged);
+    if (p.axis || reduce->attr[REDUCE_SPREAD]) {
+        leave_warp(&p);
         combine_in_warp(&p);
     }
     if (p.layout.register_mask != p.result.register_mask)
-        add_step(&p, STEP_SPREAD, 0, p.result);
+        add_step(&p, STEP_SHARE, 0, p.result);
     return p.plan;
 }

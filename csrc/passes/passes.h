@@ -23,7 +23,10 @@ void pass_induction(Compile *c);
 void pass_coalesce(Compile *c);
 
 /* For GPUs. */
+void pass_spread(Compile *c);
 void pass_layouts(Compile *c);
+void pass_reductions(Compile *c);
+void pass_mailboxes(Compile *c);
 void pass_allocate(Compile *c);
 void pass_barriers(Compile *c);
 
