@@ -22,6 +22,9 @@ void pass_usage(Compile *c); /* roots.c: fills Compile.param_read and param_writ
 void pass_induction(Compile *c);
 void pass_coalesce(Compile *c);
 
+/* In no pipeline: makes what is known of each printed value the prefix of its `print`. */
+void pass_show_facts(Compile *c);
+
 /* For GPUs. */
 void pass_spread(Compile *c);
 void pass_layouts(Compile *c);

@@ -54,6 +54,10 @@ static void run(Compile *c, const Pass *pass) {
 }
 
 bool pass_run_named(Compile *c, const char *name) {
+    if (!strcmp(name, "show_facts")) {
+        pass_show_facts(c);
+        return true;
+    }
     for (int i = 0; pass_at(i); i++)
         if (!strcmp(pass_at(i)->name, name)) {
             run(c, pass_at(i));
