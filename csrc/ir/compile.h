@@ -29,6 +29,8 @@ const Target *target_at(int index);          /* NULL past the last */
     X(SIGNS, "signs") /* guards that prove index values non-negative */                                                \
     X(WRAPS, "wraps") /* guards that prove that `% n` does not wrap inside a tile */                                   \
     X(TMA, "tma")                                                                                                      \
+    X(EXTENTS, "extents") /* tensor maps that describe the tensor itself */                                            \
+    X(WINDOWS, "windows") /* tensor maps that describe one tile, anywhere */                                           \
     X(PIPELINE, "pipeline")                                                                                            \
     X(ROLES, "roles")     /* warp specialisation */                                                                    \
     X(OVERLAP, "overlap") /* of arithmetic with tensor-core work */                                                    \

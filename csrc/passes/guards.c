@@ -236,8 +236,23 @@ bool guards_require_natural(Guards *g, Feature feature, Value *value) {
     return (fact->range.least >= 0 && !fact->hopes) || guards_require(g, feature, guards_value(g, value), 0, INT64_MAX);
 }
 
-/* A wrap gives the whole range, which every later sum and product keeps. */
+/* A wrap gives the whole range, which every later sum keeps; so a sum's guard replaces its operands'. */
 bool guards_require_no_wrap(Guards *g, Feature feature, Value *value) {
-    Interval whole = interval_of_width(scalar_bits(value->type->scalar));
-    return guards_require(g, feature, guards_value(g, value), whole.least + 1, INT64_MAX);
+    Plan *plan = &g->c->plan;
+    int bits = scalar_bits(value->type->scalar), node = guards_value(g, value), before = plan->guard_count;
+    Interval allowed = {interval_of_width(bits).least + 1, INT64_MAX};
+    if (!guards_require(g, feature, node, allowed.least, allowed.most))
+        return false;
+    PlanNode made = plan->nodes[node];
+    if (plan->guard_count == before || made.bits != bits || (made.op != PLAN_ADD && made.op != PLAN_SUB))
+        return true;
+    for (int i = before - 1; i >= g->guard_count; i--) {
+        const Guard *guard = &plan->guards[i];
+        if ((guard->node == made.x || guard->node == made.y) && guard->feature == feature &&
+            guard->allowed.least == allowed.least && guard->allowed.most == allowed.most) {
+            plan->guards[i] = plan->guards[--plan->guard_count];
+            plan->guards[plan->guard_count] = (Guard){0};
+        }
+    }
+    return true;
 }
