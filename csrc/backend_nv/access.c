@@ -2,6 +2,7 @@
 #include "backend_nv/access.h"
 
 #include "lower/arithmetic.h"
+#include "lower/coverage.h"
 #include "passes/scratch.h"
 
 enum { MAX_WORDS = 4, MAX_VECTOR = 16 };
@@ -205,20 +206,12 @@ static void transfer(const Access *a, int element, int count, Reg predicate, Reg
     instruction_emit(a, &i, predicate, words);
 }
 
-/* Whether all of a vector's masks hold, and whether any may. */
-typedef struct Coverage {
-    Reg all, any;
-} Coverage;
-
 static Coverage coverage_of(const Access *a, int element) {
-    Reg first = access_operand(a, ACCESS_MASK, element);
-    Coverage coverage = {first, first};
-    for (int i = a->mask_run; i < a->vector; i += a->mask_run) {
-        Reg mask = access_operand(a, ACCESS_MASK, element + i);
-        coverage.all = access_both(a, coverage.all, mask);
-        coverage.any = coverage.any == mask ? mask : binary(a->e, LLVMOr, coverage.any, mask);
-    }
-    return coverage;
+    if (a->mask_run < a->vector)
+        return lower_coverage(a->l, a->op->operands[ACCESS_MASK], a->op->layout, a->offsets[element],
+                              a->offsets[a->vector - 1]);
+    Reg mask = access_operand(a, ACCESS_MASK, element);
+    return (Coverage){mask, mask};
 }
 
 /* Moves the live parts of the vectors that are only partly live. */

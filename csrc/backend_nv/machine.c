@@ -80,6 +80,7 @@ const Machine nv_machine = {
     .register_target = register_target,
     .llvm_flags = llvm_flags,
     .features = features,
+    .start_assembler = nv_start_assembler,
     .assemble = nv_assemble,
     .estimate = estimate,
     .divide_float = divide_float,

@@ -9,7 +9,10 @@ enum { NV_GLOBAL_SPACE = 1, NV_SHARED_SPACE = 3 };
 void nv_lower_access(Lower *l, Op *op);  /* load, store, atomic, cas */
 void nv_lower_debug(Lower *l, Op *op);   /* print, assert */
 void nv_lower_special(Lower *l, Op *op); /* special */
-void nv_assemble(Compile *c);            /* runs ptxas, if there is one */
+
+/* assemble.c: see Machine. */
+struct Assembler *nv_start_assembler(Compile *c);
+void nv_assemble(struct Assembler *assembler);
 
 /* matrix_moves.c: hooks of the Backend. */
 void nv_load_matrices(Lower *l, Reg row, int count, bool transposed, Reg *words);

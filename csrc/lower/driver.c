@@ -201,6 +201,7 @@ static void run_llvm(void *data) {
 void compile_emit(Compile *c) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, set_up_llvm);
+    struct Assembler *assembler = c->target->machine->start_assembler(c);
     c->symbol = symbol_of(c);
     Driver *d = NEW(&c->s, Driver);
     d->c = c;
@@ -210,5 +211,6 @@ void compile_emit(Compile *c) {
     current = NULL;
     if (!done)
         tp_rethrow(&c->s);
-    c->target->machine->assemble(c);
+    if (assembler)
+        c->target->machine->assemble(assembler);
 }

@@ -12,7 +12,10 @@ typedef struct Machine {
     void (*register_target)(void); /* runs once in a process */
     const char *const *llvm_flags; /* ends with NULL */
     const char *(*features)(const Target *target);
-    void (*assemble)(Compile *c); /* from c->assembly to c->binary */
+    /* The first gets ready while LLVM runs, or gives NULL if there is none; the second makes c->binary from
+     * c->assembly. */
+    struct Assembler *(*start_assembler)(Compile *c);
+    void (*assemble)(struct Assembler *assembler);
 
     Reg (*estimate)(Emit *e, Estimate function, Reg x);
     /* The f32 quotient within 2 units in the last place, for all operands. */
