@@ -67,6 +67,7 @@ static void close_driver(void *data) {
     Driver *d = data;
     if (d->abandoned)
         return;
+    line_info_finish(d);
     if (d->e.b)
         LLVMDisposeBuilder(d->e.b);
     if (d->e.context)
@@ -184,6 +185,7 @@ static void run_llvm(void *data) {
     Compile *c = d->c;
     open_driver(d);
     lower_kernel(&d->e);
+    line_info_finish(d);
     if (c->options.dump_folder) {
         Text lowered = {0};
         print_module(d, &lowered);

@@ -10,16 +10,22 @@ typedef struct Driver {
     Compile *c;
     Emit e;
     LLVMTargetMachineRef machine;
-    LLVMModuleRef library; /* libdevice, from its first use until it is linked */
-    Map data;              /* see emit_data */
-    const Loc *user_asm;   /* the first inline assembly that the user wrote */
-    const char *error;     /* the first that LLVM reported */
-    bool abandoned;        /* a fatal error left LLVM's objects in no state to be freed */
+    LLVMModuleRef library;  /* libdevice, from its first use until it is linked */
+    Map data;               /* see emit_data */
+    LLVMDIBuilderRef lines; /* see line_info.c */
+    Map line_scopes;        /* by file */
+    const Loc *user_asm;    /* the first inline assembly that the user wrote */
+    const char *error;      /* the first that LLVM reported */
+    bool abandoned;         /* a fatal error left LLVM's objects in no state to be freed */
 } Driver;
 
 /* ---- foreign.c ---- */
 
 /* Links the library functions that the module calls; false if there are none. */
 bool foreign_link(Driver *d);
+
+/* ---- line_info.c ---- */
+
+void line_info_finish(Driver *d);
 
 #endif

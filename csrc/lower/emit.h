@@ -54,6 +54,11 @@ LLVMBasicBlockRef emit_block(Emit *e, const char *name);
 LLVMBasicBlockRef emit_if(Emit *e, Reg condition);
 void emit_end_if(Emit *e, LLVMBasicBlockRef end);
 
+/* ---- line_info.c ---- */
+
+/* Sets `loc`, the source of the instructions that follow. */
+void emit_locate(Emit *e, const Loc *loc);
+
 /* ---- scalar.c ---- */
 
 /* Applies an ELEMENTWISE op other than `map` to `count` elements: inputs[operand][i] gives outputs[result][i].
