@@ -98,6 +98,18 @@ int shared_slot_bytes(const Op *alloc) {
     return scalar_bytes(type->scalar) << type_index_bits(type);
 }
 
+int shared_slot_stride(const Op *alloc) {
+    return MAX(shared_slot_bytes(alloc), MAX(128, 8 * (int)alloc->attr[ALLOC_SWIZZLE]));
+}
+
+int thread_bits_in(const Compile *c, const Region *region) {
+    int64_t warps = c->options.num_warps;
+    for (; region->owner; region = region->owner->parent)
+        if (region->owner->code == OP_ROLES && region == region->owner->regions[0])
+            warps = region->owner->attr[0];
+    return c->target->lane_bits + log2_ceil((uint64_t)warps);
+}
+
 /* The arrangement that wgmma and TMA know (PTX ISA, "Swizzling Modes"): the inner axis is cut into panels of `swizzle`
  * bytes, a panel holds that piece of every row, and address bits 7 and up are folded into the 16-byte chunk number. */
 static BitMap panel_layout(const Op *alloc) {

@@ -46,5 +46,17 @@ BitMap shared_layout(const Value *handle);
 /* The shared_alloc behind a handle. */
 Op *shared_allocation(const Value *handle);
 int shared_slot_bytes(const Op *alloc);
+/* From one slot to the next: slots are aligned for TMA and for their swizzle. */
+int shared_slot_stride(const Op *alloc);
+
+/* log2 of the threads that run a region. */
+int thread_bits_in(const Compile *c, const Region *region);
+
+/* ---- dot_layout.c. `side` is 0 for an mma's a, and 1 for its b. ---- */
+
+/* From an index of the result to the index of the operand's element at K = 0. */
+BitMap dot_operand_map(const Op *mma, int side);
+/* In which tensor cores take an operand from registers. */
+const Layout *dot_operand_layout(Compile *c, const Op *mma, int side);
 
 #endif

@@ -17,6 +17,7 @@ typedef struct Lower {
     Reg mail_turn;       /* points to the number of exchanges so far */
     OpList *users;
     struct LowerState *state;
+    struct BackendState *own; /* the back end's */
 } Lower;
 
 /* Words that a thread, if it `sends`, writes into the mailboxes of `receiver_count` blocks of a spread program. Word i
@@ -32,6 +33,12 @@ typedef struct Mail {
 typedef struct Backend {
     /* Makes the module's function and sets `thread` and `shared`; fills one Reg for each parameter. */
     void (*begin_kernel)(Lower *l, Reg *params);
+    void (*end_kernel)(Lower *l);
+    /* Warp roles: which way a thread goes, and the start of a role, which sets `thread`, `thread_bits` and `barrier`. */
+    Reg (*is_producer)(Lower *l);
+    void (*begin_role)(Lower *l, Region *role);
+    /* Makes this thread's stores to shared memory visible to asynchronous readers, from the next barrier on. */
+    void (*publish_shared)(Lower *l);
     /* Lowers the op if it is one of this back end's own; else false. */
     bool (*lower_op)(Lower *l, Op *op);
     Reg (*program_id)(Lower *l, int axis);
@@ -86,6 +93,21 @@ void lower_shared_store(Lower *l, Scalar scalar, const Layout *layout, const Reg
                         Reg base, uint32_t start);
 Reg *lower_shared_load(Lower *l, Scalar scalar, const Layout *layout, const BitMap *bytes, Reg base, uint32_t start);
 
+/* ---- slice.c ---- */
+
+/* A tile without the index bits that were fixed, all of them register bits. */
+typedef struct Slice {
+    BitMap squeeze; /* from the tile's index to the slice's */
+    BitMap bytes;
+    const Layout *layout;
+    Reg *registers;
+} Slice;
+Slice slice_of(Compile *c, const Layout *layout, const BitMap *bytes, uint32_t fixed);
+/* Loads the slice in which the fixed bits are those of `index`. */
+Slice lower_shared_slice(Lower *l, Scalar scalar, const Layout *layout, const BitMap *bytes, Reg base, uint32_t fixed,
+                         uint32_t index);
+Reg slice_element(const Slice *slice, uint32_t offset); /* by the whole tile's offset */
+
 /* ---- One op each ----
  * The layouts pass promises these:
  *   convert     the operand and the result have any two layouts;
@@ -101,5 +123,6 @@ void lower_scan(Lower *l, Op *op);
 void lower_butterfly(Lower *l, Op *op);
 void lower_gather(Lower *l, Op *op);
 void lower_histogram(Lower *l, Op *op);
+void lower_fma_dot(Lower *l, Op *op);
 
 #endif

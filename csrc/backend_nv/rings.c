@@ -1,0 +1,129 @@
+/* Rings on mbarriers. A ring's signals are `slots` full ones followed by `slots` empty ones, 8 bytes each. Each side
+ * keeps a cursor: its next slot, and the parity of the phase that it waits for there. */
+#include "backend_nv/nv.h"
+
+typedef struct Cursor {
+    Reg slot, parity; /* variables */
+} Cursor;
+
+typedef struct Ring {
+    Cursor write, read;
+} Ring;
+
+static Reg signal_of(Lower *l, const Op *ring, Reg slot, bool empty) {
+    Reg offset = LLVMBuildShl(l->e.b, slot, emit_i32(&l->e, 3), "");
+    return nv_shared_address(l, offset, ring->shared_offset + (empty ? 8 * (int)ring->attr[RING_SLOTS] : 0));
+}
+
+Reg nv_full_signal(Lower *l, const Value *ring, Value *slot) {
+    return signal_of(l, ring->op, lower_scalar(l, slot), false);
+}
+
+static Reg variable(Emit *e, int initial) {
+    Reg address = LLVMBuildAlloca(e->b, e->i32, "");
+    LLVMBuildStore(e->b, emit_i32(e, initial), address);
+    return address;
+}
+
+static int producer_threads(Lower *l, const Op *ring) {
+    const OpList *users = &l->users[ring->results[0]->id];
+    for (int i = 0; i < users->count; i++)
+        if (users->at[i]->code == OP_RING_ACQUIRE)
+            return 1 << thread_bits_in(l->c, users->at[i]->parent);
+    return 1;
+}
+
+static void initialize_signals(Lower *l, const Op *ring) {
+    int full = (ring->attr[RING_BOX_BYTES] ? 1 : 0) + (ring->attr[RING_COPIES] ? producer_threads(l, ring) : 0);
+    Text text = {0};
+    for (int64_t i = 0; i < 2 * ring->attr[RING_SLOTS]; i++)
+        text_printf(&l->c->s, &text, "mbarrier.init.shared.b64 [$0+%d], %d;\n", 8 * (int)i,
+                    i < ring->attr[RING_SLOTS] ? full : l->c->options.num_warps);
+    nv_instruction(l, text.data, "r", 1, REGS(signal_of(l, ring, emit_i32(&l->e, 0), false)));
+}
+
+void nv_begin_rings(Lower *l) {
+    Emit *e = &l->e;
+    Compile *c = l->c;
+    OpList rings = {0};
+    FOR_OPS(op, c->kernel->regions[0])
+        if (op->code == OP_RING_ALLOC)
+            PUSH(&c->s, rings, op);
+    if (!rings.count)
+        return;
+    l->own->rings = NEW_ARRAY(&c->s, Ring, c->op_count);
+    /* A fresh mbarrier counts as having finished a phase of parity 1, so the producer's first lap does not wait. */
+    for (int i = 0; i < rings.count; i++)
+        l->own->rings[rings.at[i]->id] = (Ring){{variable(e, 0), variable(e, 1)}, {variable(e, 0), variable(e, 0)}};
+    LLVMBasicBlockRef end = emit_if(e, LLVMBuildIsNull(e->b, l->thread, ""));
+    for (int i = 0; i < c->plan.map_count; i++)
+        nv_instruction(l, "prefetch.tensormap [$0];", "l", 1, &l->own->maps[i]);
+    for (int i = 0; i < rings.count; i++)
+        initialize_signals(l, rings.at[i]);
+    if (c->plan.map_count)
+        l->backend->publish_shared(l);
+    emit_end_if(e, end);
+    emit_call(e, "llvm.nvvm.barrier.cta.sync.aligned.all", e->none, 1, REGS(emit_i32(e, 0)));
+}
+
+/* Waits at the cursor, where `active` holds if it is given; moves the cursor on; and returns the slot. */
+static Reg take_slot(Lower *l, const Op *ring, bool empty, Reg active) {
+    Emit *e = &l->e;
+    const Cursor *cursor = empty ? &l->own->rings[ring->id].write : &l->own->rings[ring->id].read;
+    Reg slot = LLVMBuildLoad2(e->b, e->i32, cursor->slot, ""), parity = LLVMBuildLoad2(e->b, e->i32, cursor->parity, "");
+    if (ring->attr[RING_SLOTS] == 1)
+        slot = emit_i32(e, 0);
+    const char *text = tp_format(&l->c->s,
+                                 "{\n.reg .pred p;\n%sagain:\nmbarrier.%s_wait.parity.shared.b64 p, [$0], $1;\n"
+                                 "@!p bra again;\n%s}",
+                                 active ? "@!$2 bra.uni done;\n" : "", l->c->target->tensor_maps ? "try" : "test",
+                                 active ? "done:\n" : "");
+    nv_instruction(l, text, active ? "r,r,b" : "r,r", active ? 3 : 2, REGS(signal_of(l, ring, slot, empty), parity, active));
+    Reg following = LLVMBuildAdd(e->b, slot, emit_i32(e, 1), "");
+    Reg wraps = LLVMBuildICmp(e->b, LLVMIntEQ, following, emit_i32(e, ring->attr[RING_SLOTS]), "");
+    LLVMBuildStore(e->b, LLVMBuildSelect(e->b, wraps, emit_i32(e, 0), following, ""), cursor->slot);
+    LLVMBuildStore(e->b, LLVMBuildXor(e->b, parity, LLVMBuildZExt(e->b, wraps, e->i32, ""), ""), cursor->parity);
+    return slot;
+}
+
+/* Only threads that write the slot wait for it: one that merely looked on could fall two phases behind and hang. */
+static Reg acquire(Lower *l, const Op *ring) {
+    Reg first_warp = LLVMBuildIsNull(l->e.b, nv_warp(l), "");
+    Reg slot = take_slot(l, ring, true, ring->attr[RING_COPIES] || l->thread_bits == 5 ? NULL : first_warp);
+    if (ring->attr[RING_BOX_BYTES])
+        nv_instruction(l,
+                       tp_format(&l->c->s, NV_ONE_LANE("$1") "@p mbarrier.arrive.expect_tx.shared.b64 _, [$0], %d;\n}",
+                                 (int)ring->attr[RING_BOX_BYTES]),
+                       "r,b", 2, REGS(signal_of(l, ring, slot, false), first_warp));
+    return slot;
+}
+
+/* One lane arrives for its warp. */
+static void release(Lower *l, const Op *ring, const Op *op) {
+    Emit *e = &l->e;
+    Reg slot = lower_scalar(l, op->operands[1]);
+    Reg arrives = LLVMBuildIsNull(e->b, LLVMBuildAnd(e->b, l->thread, emit_i32(e, 31), ""), "");
+    if (!value_from(op->operands[1], OP_RING_WAIT))
+        arrives = LLVMBuildAnd(e->b, arrives, LLVMBuildICmp(e->b, LLVMIntSGE, slot, emit_i32(e, 0), ""), "");
+    const Op *before = op->prev;
+    while (before && before->code == OP_RING_RELEASE)
+        before = before->prev;
+    if (!before || before->code != OP_MMA_WAIT) /* which has brought the lanes together already */
+        emit_call(e, "llvm.nvvm.bar.warp.sync", e->none, 1, REGS(emit_i32(e, -1)));
+    nv_instruction(l, "@$1 mbarrier.arrive.shared.b64 _, [$0];", "r,b", 2, REGS(signal_of(l, ring, slot, true), arrives));
+}
+
+void nv_lower_ring_op(Lower *l, Op *op) {
+    if (op->code == OP_RING_ALLOC)
+        return;
+    const Op *ring = op->operands[0]->op;
+    if (op->code == OP_RING_ACQUIRE)
+        lower_define_scalar(l, op->results[0], acquire(l, ring));
+    else if (op->code == OP_RING_WAIT)
+        lower_define_scalar(l, op->results[0], take_slot(l, ring, false, NULL));
+    else if (op->code == OP_RING_RELEASE)
+        release(l, ring, op);
+    else if (ring->attr[RING_COPIES])
+        nv_instruction(l, "cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", "r", 1,
+                       REGS(nv_full_signal(l, op->operands[0], op->operands[1])));
+}
