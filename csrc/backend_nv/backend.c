@@ -232,4 +232,7 @@ const Backend nv_backend = {
     .trap = trap,
     .shuffle = shuffle,
     .shuffle_xor = shuffle_xor,
+    .load_matrices = nv_load_matrices,
+    .store_matrices = nv_store_matrices,
+    .reduce_warp = nv_reduce_warp,
 };

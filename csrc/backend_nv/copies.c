@@ -1,5 +1,6 @@
 /* Copies between global and shared memory that need no registers: cp.async, and TMA boxes. */
 #include "backend_nv/nv.h"
+#include "passes/exchange.h"
 
 void nv_lower_copy_async(Lower *l, Op *op) {
     Emit *e = &l->e;
@@ -106,27 +107,23 @@ void nv_lower_box_store(Lower *l, Op *op) {
     }
     Reg first_row = nv_warp_linear(l, rows), first_column = nv_warp_linear(l, columns), part = nv_warp_linear(l, own);
     uint32_t fixed = layout->register_mask & ~in_box;
-    Slice slice = slice_of(l->c, layout, &bytes, fixed);
-    Reg *registers = NEW_ARRAY(s, Reg, layout_registers(slice.layout));
+    Layout slice = layout_without(layout, fixed);
+    Reg *registers = NEW_ARRAY(s, Reg, layout_registers(&slice));
 
     if (op->attr[BOX_ORDERED]) {
         nv_instruction(l, "cp.async.bulk.wait_group 0;", "", 0, NULL);
         l->backend->barrier(l);
     }
-    uint32_t at = 0;
-    for (int piece = 0; piece < 1 << __builtin_popcount(fixed); piece++, at = (at - fixed) & fixed) {
-        for (int r = 0; r < layout_registers(layout); r++) {
-            uint32_t offset = layout_offset(layout, r);
-            if ((offset & fixed) == at)
-                registers[layout_register_at(slice.layout, bitmap_apply(&slice.squeeze, offset))] =
-                    lower_element(l, op->operands[1], layout, offset);
-        }
+    for (int piece = 0; piece < subset_count(fixed); piece++) {
+        uint32_t at = subset_at(fixed, piece);
+        for (int r = 0; r < layout_registers(&slice); r++)
+            registers[r] = lower_element(l, op->operands[1], layout, at | layout_offset(&slice, r));
         if (!piece || piece >= slots) {
             nv_instruction(l, tp_format(s, "cp.async.bulk.wait_group.read %d;", piece ? slots - 1 : 0), "", 0, NULL);
             warp_barrier(l);
         }
         int slot = alloc->shared_offset + piece % slots * shared_slot_stride(alloc);
-        lower_shared_store(l, type->scalar, slice.layout, registers, &slice.bytes, emit_i32(e, slot), 0);
+        lower_shared_store(l, type->scalar, &slice, registers, &bytes, emit_i32(e, slot));
         l->backend->publish_shared(l);
         warp_barrier(l);
         Box box = box_at(l, op, 2, LLVMBuildAdd(e->b, first_column, emit_i32(e, at & ((1U << column_bits) - 1)), ""),

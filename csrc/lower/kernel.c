@@ -113,9 +113,13 @@ static Reg is_negative(Emit *e, Reg x) {
     return LLVMBuildICmp(e->b, LLVMIntSLT, x, LLVMConstNull(LLVMTypeOf(x)), "");
 }
 
+static bool is_count(const Value *value) {
+    return value_from(value, OP_NUM_PROGRAMS) || value_from(value, OP_BLOCK_COUNT);
+}
+
 static Reg counts_down(Lower *l, const Op *loop) {
     Value *step = loop->operands[FOR_STEP];
-    return value_from(step, OP_NUM_PROGRAMS) ? emit_const(&l->e, TY_I1, 0) : is_negative(&l->e, lower_scalar(l, step));
+    return is_count(step) ? emit_const(&l->e, TY_I1, 0) : is_negative(&l->e, lower_scalar(l, step));
 }
 
 static Reg choose(Emit *e, Reg condition, Reg x, Reg y) {
@@ -150,7 +154,7 @@ static void lower_next_trip(Lower *l, const Op *next) {
 static Reg **lower_first_trip(Lower *l, const Op *loop, const Join *head, Join *after) {
     Emit *e = &l->e;
     Value *step = loop->operands[FOR_STEP];
-    if (!value_from(step, OP_NUM_PROGRAMS) && (!value_from(step, OP_CONST) || ir_is_const(step, 0))) {
+    if (!is_count(step) && (!value_from(step, OP_CONST) || ir_is_const(step, 0))) {
         Reg zero = emit_const(e, step->type->scalar, 0);
         LLVMBasicBlockRef end = emit_if(e, LLVMBuildICmp(e->b, LLVMIntEQ, lower_scalar(l, step), zero, ""));
         l->backend->trap(l);
@@ -198,9 +202,9 @@ static void lower_shared_op(Lower *l, Op *op) {
         Reg offset = LLVMBuildMul(e->b, lower_scalar(l, op->operands[1]), size, "");
         lower_define_scalar(l, op->results[0], LLVMBuildAdd(e->b, offset, base, ""));
     } else if (op->code == OP_SHARED_LOAD) {
-        lower_define(l, op->results[0], lower_shared_load(l, scalar, op->results[0]->layout, &bytes, base, 0));
+        lower_define(l, op->results[0], lower_shared_load(l, scalar, op->results[0]->layout, &bytes, base));
     } else {
-        lower_shared_store(l, scalar, op->layout, lower_registers(l, op->operands[1], op->layout), &bytes, base, 0);
+        lower_shared_store(l, scalar, op->layout, lower_registers(l, op->operands[1], op->layout), &bytes, base);
         if (op->attr[0])
             l->backend->publish_shared(l);
     }

@@ -97,12 +97,9 @@ Reg *lower_shared_load(Lower *l, Scalar scalar, const Layout *layout, const BitM
 
 /* A tile without the index bits that were fixed, all of them register bits. */
 typedef struct Slice {
-    BitMap squeeze; /* from the tile's index to the slice's */
-    BitMap bytes;
-    const Layout *layout;
+    Layout layout;
     Reg *registers;
 } Slice;
-Slice slice_of(Compile *c, const Layout *layout, const BitMap *bytes, uint32_t fixed);
 /* Loads the slice in which the fixed bits are those of `index`. */
 Slice lower_shared_slice(Lower *l, Scalar scalar, const Layout *layout, const BitMap *bytes, Reg base, uint32_t fixed,
                          uint32_t index);

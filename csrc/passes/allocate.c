@@ -1,0 +1,120 @@
+/* Places buffers, scratch space and ring signals in shared memory. Two share bytes only if they are never live together;
+ * the barrier pass orders the handover. Fails with FAIL_RESOURCES if they do not fit. */
+#include <stdlib.h>
+
+#include "ir/layout.h"
+#include "passes/flow.h"
+#include "passes/passes.h"
+#include "passes/scratch.h"
+
+/* Small scratch areas get bytes of their own, up to a total, which saves the barriers of a handover. */
+enum { SMALL_SCRATCH = 512, OWN_SCRATCH_TOTAL = 2048, RESERVED_PER_BLOCK = 1024 };
+
+typedef struct Area {
+    Op *op;
+    Span live;
+    int64_t bytes;
+    int alignment;
+    int64_t most_slots; /* of a staging buffer, which works with fewer */
+} Area;
+
+typedef struct Allocation {
+    Compile *c;
+    const OpList *users;
+    const Span *spans;
+    VEC(Area) areas;
+} Allocation;
+
+static void extend_over_uses(const Allocation *a, Area *area, const Value *handle) {
+    const OpList *users = &a->users[handle->id];
+    for (int i = 0; i < users->count; i++) {
+        const Op *user = users->at[i];
+        bool staging = user->code == OP_BOX_STORE; /* the copy engine may read it until the kernel ends */
+        area->live.last = MAX(area->live.last, a->spans[(staging ? a->c->kernel : user)->id].last);
+        area->most_slots = staging ? area->op->attr[ALLOC_SLOTS] : 0;
+        for (const Op *loop = flow_enclosing_loop(user); loop; loop = flow_enclosing_loop(loop))
+            if (staging || !ir_contains(loop, area->op))
+                area->live = (Span){MIN(area->live.first, a->spans[loop->id].first),
+                                    MAX(area->live.last, a->spans[loop->id].last)};
+        if (user->result_count && user->results[0]->type->shared)
+            extend_over_uses(a, area, user->results[0]);
+    }
+}
+
+static bool in_producer(const Op *op) {
+    for (; op->parent->owner; op = op->parent->owner)
+        if (op->parent->owner->code == OP_ROLES)
+            return op->parent == op->parent->owner->regions[0];
+    return false;
+}
+
+static void find_areas(Allocation *a) {
+    Compile *c = a->c;
+    Span always = a->spans[c->kernel->id];
+    int own_scratch = 0;
+    FOR_OPS_DEEP(op, c->kernel) {
+        Area area = {op, a->spans[op->id], 0, 128, 0};
+        if (op->code == OP_SHARED_ALLOC) {
+            area.bytes = op->attr[ALLOC_SLOTS] * shared_slot_stride(op);
+            area.alignment = MAX(128, 8 * (int)op->attr[ALLOC_SWIZZLE]);
+            extend_over_uses(a, &area, op->results[0]);
+        } else if (op->code == OP_RING_ALLOC) {
+            area = (Area){op, always, 16 * op->attr[RING_SLOTS], 8, 0};
+        } else {
+            area.bytes = scratch_bytes(c, op, op->result_count && a->users[op->results[0]->id].count);
+            if (area.bytes && (in_producer(op) || (area.bytes <= SMALL_SCRATCH && own_scratch < OWN_SCRATCH_TOTAL))) {
+                area.live = always;
+                own_scratch += (int)round_up(area.bytes, 128);
+            }
+        }
+        if (area.bytes)
+            PUSH(&c->s, a->areas, area);
+    }
+}
+
+static int larger_first(const void *x, const void *y) {
+    const Area *a = x, *b = y;
+    return a->bytes != b->bytes ? (a->bytes < b->bytes) - (a->bytes > b->bytes) : a->op->id - b->op->id;
+}
+
+/* First fit, with at most `staging_slots` in each staging buffer. Returns the bytes used. */
+static int64_t place(Allocation *a, int64_t staging_slots) {
+    Area *areas = a->areas.at;
+    for (int i = 0; i < a->areas.count; i++)
+        if (areas[i].most_slots) {
+            areas[i].op->attr[ALLOC_SLOTS] = MIN(areas[i].most_slots, staging_slots);
+            areas[i].bytes = areas[i].op->attr[ALLOC_SLOTS] * shared_slot_stride(areas[i].op);
+        }
+    qsort(areas, (size_t)a->areas.count, sizeof *areas, larger_first);
+    int64_t total = 0;
+    for (int i = 0; i < a->areas.count && total <= INT32_MAX / 2; i++) {
+        int64_t offset = 0;
+        for (int j = 0; j < i; j++) {
+            int64_t begin = areas[j].op->shared_offset, end = begin + areas[j].bytes;
+            if (areas[j].live.first <= areas[i].live.last && areas[i].live.first <= areas[j].live.last &&
+                begin < offset + areas[i].bytes && offset < end) {
+                offset = round_up(end, areas[i].alignment);
+                j = -1;
+            }
+        }
+        areas[i].op->shared_offset = (int)offset;
+        total = MAX(total, offset + areas[i].bytes);
+    }
+    return total;
+}
+
+void pass_allocate(Compile *c) {
+    Allocation a = {.c = c, .users = ir_users(c), .spans = flow_spans(c)};
+    find_areas(&a);
+    if (!a.areas.count)
+        return;
+    int64_t limit = c->target->shared_limit, total = place(&a, 1);
+    if (total > limit)
+        tp_fail_resources(&c->s, a.areas.at[0].op->loc, "shared memory", total, limit);
+    /* Staging buffers grow into what is left, but not at the price of a second resident block. */
+    int64_t half = (limit - RESERVED_PER_BLOCK) / 2, room = total <= half && c->options.num_warps <= 4 ? half : limit;
+    if (flow_contains(c->kernel, OP_BOX_STORE))
+        for (int64_t slots = 16; (total = place(&a, slots)) > room;)
+            slots /= 2;
+    c->plan.shared_bytes = (int)total;
+}

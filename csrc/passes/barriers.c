@@ -1,0 +1,176 @@
+/* Puts a barrier between two accesses wherever different threads may meet on the same bytes and one of them writes: in
+ * shared memory by byte range, and in global memory by the parameters that the pointers derive from. A ring orders its
+ * own accesses. The set of accesses since the last barrier only grows around a loop, so the search ends. */
+#include "ir/layout.h"
+#include "passes/flow.h"
+#include "passes/passes.h"
+#include "passes/scratch.h"
+
+typedef struct Site {
+    const Op *op;
+    const Op *area; /* the shared_alloc or the op with scratch; NULL for global memory */
+    int begin, end;
+    Roots roots;
+    bool writes, asynchronous;
+} Site;
+
+/* Two bits for each site: it has run since the last barrier; and a loop has begun another trip since then. */
+typedef uint8_t *Pending;
+enum { SINCE_BARRIER = 1, EARLIER_TRIP = 2 };
+
+typedef struct Barriers {
+    Compile *c;
+    const OpList *users;
+    const Roots *roots;
+    VEC(Site) sites;
+    Span *sites_of;        /* by Op.id */
+    Pending *exits, *nexts; /* by Op.id */
+} Barriers;
+
+static void add_buffer_site(Barriers *b, const Op *op, const Value *handle) {
+    const Op *alloc = shared_allocation(handle);
+    int bytes = (int)alloc->attr[ALLOC_SLOTS] * shared_slot_stride(alloc);
+    bool writes = op->code != OP_MMA && op->code != OP_MMA_WAIT && op->code != OP_SHARED_LOAD;
+    PUSH(&b->c->s, b->sites,
+         (Site){op, alloc, alloc->shared_offset, alloc->shared_offset + bytes, 0, writes, op->code == OP_BOX_LOAD});
+}
+
+static void find_sites(Barriers *b, const Op *op) {
+    Compile *c = b->c;
+    if (op_is(op, ACCESS) || op->code == OP_COPY_ASYNC)
+        PUSH(&c->s, b->sites, (Site){.op = op, .roots = b->roots[op->operands[0]->id], .writes = op_is(op, WRITES)});
+    for (int i = 0; i < op->operand_count && !op_is(op, PURE); i++)
+        if (op->operands[i]->type->shared)
+            add_buffer_site(b, op, op->operands[i]);
+    int bytes = scratch_bytes(c, op, op->result_count && b->users[op->results[0]->id].count);
+    if (bytes)
+        PUSH(&c->s, b->sites, (Site){op, op, op->shared_offset, op->shared_offset + bytes, 0, true, false});
+}
+
+static bool is_blind_atomic(const Barriers *b, const Op *op) {
+    return op->code == OP_ATOMIC && op->attr[ATTR_ATOMIC_KIND] != ATOMIC_XCHG && !b->users[op->results[0]->id].count;
+}
+
+/* Whether each address is touched by one thread only, and the same in both accesses. */
+static bool same_threads(const Op *x, const Op *y, bool earlier_trip) {
+    if (!x->layout && !y->layout)
+        return op_is(x, WRITES) && op_is(y, WRITES); /* the first thread does both */
+    const Value *pointer = x->operands[ACCESS_POINTER];
+    const Op *loop = flow_enclosing_loop(pointer->op ? pointer->op : x);
+    return pointer == y->operands[ACCESS_POINTER] && x->layout == y->layout && !(earlier_trip && loop) &&
+           !pointer->layout && x->attr[ATTR_RUN] == pointer->type->shape[x->attr[ATTR_AXIS]] &&
+           type_elements(pointer->type) == x->attr[ATTR_RUN] && !layout_copy_bits(x->layout);
+}
+
+static bool conflict(const Barriers *b, const Site *earlier, const Site *later, bool earlier_trip) {
+    if ((!earlier->writes && !later->writes) || !earlier->area != !later->area)
+        return false;
+    const Op *x = earlier->op, *y = later->op;
+    if (!later->area) {
+        bool commute = is_blind_atomic(b, x) && is_blind_atomic(b, y) && x->attr[ATTR_ATOMIC_KIND] == y->attr[ATTR_ATOMIC_KIND];
+        return earlier->roots & later->roots && !commute && !same_threads(x, y, earlier_trip);
+    }
+    if (earlier->area == later->area && (y->code == OP_BOX_STORE || (later->area != y && later->area->attr[ALLOC_RING])))
+        return false;
+    return earlier->begin < later->end && later->begin < earlier->end;
+}
+
+static Pending new_pending(const Barriers *b) {
+    return NEW_ARRAY(&b->c->s, uint8_t, b->sites.count);
+}
+
+static bool merge(const Barriers *b, Pending into, const uint8_t *from, uint8_t more) {
+    bool grew = false;
+    for (int i = 0; i < b->sites.count; i++) {
+        uint8_t merged = into[i] | (from[i] ? from[i] | more : 0);
+        grew |= merged != into[i];
+        into[i] = merged;
+    }
+    return grew;
+}
+
+static void clear(const Barriers *b, Pending pending) {
+    memset(pending, 0, (size_t)b->sites.count);
+}
+
+static void visit_accesses(Barriers *b, Op *op, Pending pending) {
+    Span own = b->sites_of[op->id];
+    bool meets = false, fence = false, has_barrier = false;
+    for (int i = own.first; i < own.last; i++) {
+        const Site *site = &b->sites.at[i];
+        has_barrier |= site->area == op;
+        for (int j = 0; j < b->sites.count; j++)
+            if (pending[j] && conflict(b, &b->sites.at[j], site, pending[j] & EARLIER_TRIP))
+                meets = true, fence |= site->asynchronous;
+    }
+    if (meets) {
+        Builder before = ir_before(b->c, op);
+        ir_create(&before, OP_BARRIER, 0, NULL)->attr[0] = fence;
+    }
+    if (meets || has_barrier)
+        clear(b, pending);
+    for (int i = own.first; i < own.last; i++)
+        pending[i] |= SINCE_BARRIER;
+}
+
+static void visit(Barriers *b, Region *region, Pending pending);
+
+static void visit_control(Barriers *b, Op *op, Pending pending) {
+    if (!b->exits[op->id]) {
+        b->exits[op->id] = new_pending(b);
+        b->nexts[op->id] = new_pending(b);
+    }
+    Pending after = b->exits[op->id], entry = b->nexts[op->id];
+    bool loops = op->code == OP_FOR || op->code == OP_LOOP;
+    merge(b, entry, pending, 0);
+    Pending seen = new_pending(b);
+    do {
+        memcpy(seen, entry, (size_t)b->sites.count);
+        for (int i = 0; i < op->region_count; i++) {
+            memcpy(pending, seen, (size_t)b->sites.count);
+            visit(b, op->regions[i], pending);
+        }
+    } while (loops && memcmp(seen, entry, (size_t)b->sites.count) != 0);
+    memcpy(pending, after, (size_t)b->sites.count);
+    if (op->code == OP_FOR)
+        merge(b, pending, entry, 0);
+}
+
+/* Programs are not ordered with each other, so a block's next program need not wait for global accesses of its last. */
+static void forget_global(const Barriers *b, Pending pending) {
+    for (int i = 0; i < b->sites.count; i++)
+        pending[i] = b->sites.at[i].area ? pending[i] : 0;
+}
+
+static void visit(Barriers *b, Region *region, Pending pending) {
+    FOR_OPS(op, region) {
+        if (op->code == OP_BARRIER) {
+            clear(b, pending);
+        } else if (op->code == OP_NEXT) {
+            if (op->target->code == OP_FOR && value_from(op->target->operands[FOR_START], OP_BLOCK_ID))
+                forget_global(b, pending);
+            merge(b, b->nexts[op->target->id], pending, EARLIER_TRIP);
+        } else if (op->code == OP_EXIT) {
+            if (op->target != b->c->kernel)
+                merge(b, b->exits[op->target->id], pending, 0);
+        } else if (op->region_count && !op_is(op, PURE)) {
+            visit_control(b, op, pending);
+        } else {
+            visit_accesses(b, op, pending);
+        }
+    }
+}
+
+void pass_barriers(Compile *c) {
+    if (!feature_on(c, FEATURE_BARRIERS))
+        return;
+    Barriers b = {.c = c, .users = ir_users(c), .roots = roots_find(c), .sites_of = NEW_ARRAY(&c->s, Span, c->op_count)};
+    b.exits = NEW_ARRAY(&c->s, Pending, c->op_count);
+    b.nexts = NEW_ARRAY(&c->s, Pending, c->op_count);
+    FOR_OPS_DEEP(op, c->kernel) {
+        int first = b.sites.count;
+        find_sites(&b, op);
+        b.sites_of[op->id] = (Span){first, b.sites.count};
+    }
+    visit(&b, c->kernel->regions[0], new_pending(&b));
+}

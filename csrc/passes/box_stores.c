@@ -1,0 +1,73 @@
+/* Stores the results of mmas by TMA: each warp hands its own rows to the copy engine and goes on, with no change of
+ * layout and no barrier. Only for kernels that load by TMA already, and for memory that nothing else in the kernel
+ * touches, as such a store is ordered with no other access. Needs layouts. */
+#include "passes/dots.h"
+#include "passes/exchange.h"
+#include "passes/facts.h"
+#include "passes/flow.h"
+#include "passes/passes.h"
+
+static bool is_alone(const Compile *c, const Op *store, const Roots *roots) {
+    FOR_OPS_DEEP(op, c->kernel) {
+        if (op->code == OP_ATOMIC && op->attr[ATTR_ORDER] != ORDER_RELAXED)
+            return false;
+        if (op != store && op_is(op, ACCESS) && roots[op->operands[0]->id] & roots[store->operands[0]->id])
+            return false;
+    }
+    return true;
+}
+
+static bool in_innermost_loop(const Op *op) {
+    const Op *loop = flow_enclosing_loop(op);
+    return loop && !flow_contains(loop, OP_FOR);
+}
+
+static void try_store(Compile *c, Facts *facts, Op *store) {
+    Value *tile = store->operands[ACCESS_VALUE];
+    tile = value_from(tile, OP_CONVERT) ? tile->op->operands[0] : tile;
+    const Layout *layout = tile->layout;
+    const Type *type = tile->type;
+    if (!layout || type->rank != 2 || store->attr[ATTR_AXIS] != 1 || layout_copy_bits(layout))
+        return;
+    /* The largest box of at most 16 rows of 128 bytes that lies in one warp. */
+    int lanes = c->target->lane_bits, column_bits = type_axis_bits(type, 1), size = scalar_bytes(type->scalar);
+    uint32_t warps = layout_selected(layout, lanes, layout->thread_bits);
+    uint32_t columns = lowest_bit(warps | (uint32_t)type->shape[1] | 128U / (uint32_t)size);
+    uint32_t rows = lowest_bit(warps >> column_bits | (uint32_t)type->shape[0] | 16);
+    uint32_t in_box = (columns - 1) | (rows - 1) << column_bits;
+    if (rows < 16 || (int)columns * size < 32 || layout_selected(layout, 0, lanes) & ~in_box)
+        return;
+    BoxAccess box;
+    const char *refusal = NULL;
+    if (!box_access_find(facts, store, (int)columns, (int)rows, (int)columns * size, &box, &refusal)) {
+        compile_remark(c, store->loc, "store: no TMA, as %s", refusal);
+        return;
+    }
+    Builder b = ir_before(c, store);
+    int shape[2] = {(int)rows << (layout->thread_bits - lanes), (int)columns};
+    Value *staging = shared_buffer(&b, type_tile(c, type->scalar, 2, shape), 1, subset_count(layout->register_mask & ~in_box));
+    Op *op = ir_create(&b, OP_BOX_STORE, 2, VALUES(staging, tile));
+    for (int axis = 0; axis < box.rank; axis++)
+        ir_add_operand(c, op, box.coordinates[axis]);
+    op->layout = layout;
+    op->attr[BOX_MAP] = box.map;
+    op->attr[BOX_ROWS] = rows;
+    op->attr[BOX_ORDERED] = flow_enclosing_loop(store) != NULL;
+    ir_remove(store);
+    compile_remark(c, store->loc, "store: TMA");
+}
+
+void pass_box_stores(Compile *c) {
+    if (!feature_on(c, FEATURE_TMA_STORE) || !flow_contains(c->kernel, OP_BOX_LOAD) || !flow_contains(c->kernel, OP_MMA))
+        return;
+    const Roots *roots = roots_find(c);
+    if (flow_written(c->kernel, roots, ir_users(c)) == ~(Roots)0)
+        return;
+    OpList stores = {0};
+    FOR_OPS_DEEP(op, c->kernel)
+        if (op->code == OP_STORE && !in_innermost_loop(op) && is_alone(c, op, roots))
+            PUSH(&c->s, stores, op);
+    Facts *facts = stores.count ? facts_find(c) : NULL;
+    for (int i = 0; i < stores.count; i++)
+        try_store(c, facts, stores.at[i]);
+}

@@ -1,0 +1,227 @@
+/* Turns each dot into an mma: chooses its unit and the layout of its result, and puts into shared memory the operands
+ * that the unit wants there or that are better off there. A transposed operand is stored as it is and read through a
+ * transposed handle. Needs the coalesce pass. */
+#include "passes/dots.h"
+
+#include "ir/layout.h"
+#include "passes/flow.h"
+#include "passes/passes.h"
+
+typedef struct Dots {
+    Compile *c;
+    bool chained; /* some dot's a comes from a dot */
+    Map buffers;
+} Dots;
+
+static bool is_fp8(Scalar scalar) {
+    return scalar_is_float(scalar) && scalar_bits(scalar) == 8;
+}
+
+static bool unit_takes(const Compile *c, Scalar scalar) {
+    return !is_fp8(scalar) || (c->target->fp8_mma && (scalar == TY_F8E4M3 || scalar == TY_F8E5M2));
+}
+
+Unit dot_unit(const Compile *c, const Op *dot) {
+    const Type *a = dot->operands[0]->type, *result = dot->results[0]->type;
+    int rows = result->shape[a->rank - 2], columns = result->shape[a->rank - 1], depth = a->shape[a->rank - 1];
+    if (a->scalar == TY_F64 || (a->scalar == TY_F32 && !dot->attr[DOT_TF32]) ||
+        (scalar_is_int(a->scalar) && a->scalar != TY_I8) || rows < 16 || columns < 8 ||
+        depth * scalar_bytes(a->scalar) < 32)
+        return UNIT_FMA;
+    /* wgmma sums fp8 products with few bits; mma.sync keeps them all. */
+    bool too_coarse = is_fp8(a->scalar) && dot->attr[DOT_PROMOTE_EVERY] && dot->attr[DOT_PROMOTE_EVERY] < depth;
+    bool fits = a->rank == 2 && rows >= 64 && c->options.num_warps >= 4;
+    return c->target->warpgroup_mma && feature_on(c, FEATURE_WGMMA) && fits && !too_coarse ? UNIT_WARPGROUP : UNIT_WARP;
+}
+
+Value *dot_source(Value *operand) {
+    int rank = operand->type->rank;
+    while (value_from(operand, OP_TRANS) && trans_source_axis(operand->op, rank - 1) == rank - 2 &&
+           trans_source_axis(operand->op, rank - 2) == rank - 1)
+        operand = ir_current(operand->op->operands[0]);
+    return operand;
+}
+
+int shared_swizzle(const Type *tile, int inner) {
+    int bytes = tile->shape[inner] * scalar_bytes(tile->scalar);
+    return bytes < 32 ? 0 : MIN(bytes, 128);
+}
+
+Value *shared_buffer(Builder *b, const Type *tile, int inner, int slots) {
+    Op *alloc = ir_create(b, OP_SHARED_ALLOC, 0, NULL);
+    alloc->attr[ALLOC_SLOTS] = slots;
+    alloc->attr[ALLOC_INNER] = inner;
+    alloc->attr[ALLOC_SWIZZLE] = shared_swizzle(tile, inner);
+    return ir_add_result(b->c, alloc, type_with_shared(b->c, tile, true));
+}
+
+/* Takes the highest bit of the mask. */
+static uint32_t take_top(uint32_t *mask) {
+    uint32_t top = *mask ? 1U << (31 - __builtin_clz(*mask)) : 0;
+    *mask &= ~top;
+    return top;
+}
+
+/* A thread gets a block of about 4 x 4, and neighbouring lanes get neighbouring columns. */
+static const Layout *fma_layout(Compile *c, const Type *type, int thread_bits) {
+    int bits = type_index_bits(type), spare = MAX(bits - thread_bits, 0), last = type->rank - 1;
+    int kept_columns = MIN(MIN((spare + 1) / 2, 2), type_axis_bits(type, last));
+    int kept_rows = MIN(MIN(spare - kept_columns, 2), type_axis_bits(type, last - 1));
+    uint32_t kept = ((1U << kept_columns) - 1) | ((1U << kept_rows) - 1) << type_axis_shift(type, last - 1);
+    uint32_t left = ((1U << bits) - 1) & ~kept, thread[MAX_THREAD_BITS] = {0};
+    for (int t = 0; t < thread_bits; t++) {
+        uint32_t wanted = t < 4 ? left : left & ~type_axis_mask(type, last);
+        wanted = wanted ? wanted : left;
+        left &= ~(thread[t] = wanted & -wanted);
+    }
+    return layout_get(c, bits, thread_bits, thread);
+}
+
+/* Warps take whole rows where a result goes on to another dot or all fit, so that rows never leave their warp. */
+static const Layout *result_layout(const Dots *d, const Type *type, Unit unit, int thread_bits) {
+    if (unit == UNIT_FMA)
+        return fma_layout(d->c, type, thread_bits);
+    int last = type->rank - 1, row = type_axis_shift(type, last - 1), t = 5;
+    uint32_t thread[MAX_THREAD_BITS] = {2, 4, 1U << row, 2U << row, 4U << row};
+    if (unit == UNIT_WARPGROUP) {
+        thread[t++] = 16U << row;
+        thread[t++] = 32U << row;
+    }
+    uint32_t rows = type_axis_mask(type, last - 1) & ~((unit == UNIT_WARPGROUP ? 63U : 15U) << row);
+    uint32_t columns = type_axis_mask(type, last) & ~(unit == UNIT_WARPGROUP ? 15U : 7U);
+    uint32_t batches = type->rank > 2 ? type_axis_mask(type, 0) : 0;
+    for (; t < thread_bits; t++) {
+        bool by_rows = unit == UNIT_WARPGROUP || d->chained || __builtin_popcount(rows) >= __builtin_popcount(columns);
+        thread[t] = take_top(batches ? &batches : (rows && by_rows) || !columns ? &rows : &columns);
+    }
+    return layout_get(d->c, type_index_bits(type), thread_bits, thread);
+}
+
+/* What an operand is computed from, through element-wise ops. */
+typedef struct Origins {
+    bool product, repeated;
+    int narrowest_load; /* bytes */
+} Origins;
+
+static void find_origins(Value *value, Origins *origins, int *budget) {
+    const Op *op = ir_current(value)->op;
+    if (!value->type->rank || --*budget < 0)
+        return;
+    if (!op || op->code == OP_DOT || op->code == OP_MMA || op->code == OP_FOR)
+        origins->product = true; /* carried tiles are mostly accumulators */
+    else if (op->code == OP_LOAD)
+        origins->narrowest_load = MIN(origins->narrowest_load, scalar_bytes(value->type->scalar));
+    else if (op->code == OP_RESHAPE && value_from(op->operands[0], OP_BROADCAST))
+        origins->repeated = true;
+    else if (op_is(op, ELEMENTWISE))
+        for (int i = 0; i < op->operand_count; i++)
+            find_origins(op->operands[i], origins, budget);
+}
+
+static Origins origins_of(Value *operand) {
+    Origins origins = {false, false, 8};
+    int budget = 256;
+    find_origins(operand, &origins, &budget);
+    return origins;
+}
+
+static bool stays_in_registers(const Op *mma, int side) {
+    Value *operand = mma->operands[side];
+    const Op *loop = flow_enclosing_loop(mma);
+    if (mma->attr[MMA_UNIT] == UNIT_FMA || dot_source(operand) != operand || value_from(operand, OP_LOAD) ||
+        (loop && !ir_defined_in(loop, operand)))
+        return false;
+    if (!side)
+        return loop || origins_of(operand).product;
+    /* Each warp that shares these columns would compute them again. */
+    int sharing = 0;
+    const Type *result = mma->results[0]->type;
+    for (int t = 5; t < mma->layout->thread_bits; t++)
+        sharing += !!(mma->layout->thread[t] & type_axis_mask(result, result->rank - 2));
+    return mma->attr[MMA_UNIT] == UNIT_WARP && loop && !origins_of(operand).product && sharing <= 1;
+}
+
+/* Longer runs of K let a thread load packed or narrow sources in whole words, and take an f32 accumulator as it is. */
+static int k_run_of(const Op *mma, const bool in_registers[2]) {
+    const Type *a = mma->operands[0]->type;
+    int size = scalar_bytes(a->scalar), run = 4 / size;
+    for (int side = 1; side >= 0 && mma->attr[MMA_UNIT] == UNIT_WARP; side--) {
+        Origins origins = in_registers[side] ? origins_of(mma->operands[side]) : (Origins){false, false, 8};
+        run = origins.product ? MAX(4 / size, 2) : origins.repeated ? 16 / size : MAX(run, 4 / origins.narrowest_load);
+    }
+    return MIN(run, a->shape[a->rank - 1] / 4);
+}
+
+static Value *in_shared(Dots *d, Op *mma, int side) {
+    Compile *c = d->c;
+    Value *operand = mma->operands[side], *source = dot_source(operand);
+    const Type *type = source->type;
+    bool transposed = false;
+    for (Value *view = operand; view != source; view = ir_current(view->op->operands[0]))
+        transposed = !transposed;
+    int last = type->rank - 1, k_axis = last - (side != transposed);
+    int inner = value_from(source, OP_LOAD) ? MAX((int)source->op->attr[ATTR_AXIS], last - 1) : last;
+    if (mma->attr[MMA_UNIT] == UNIT_WARPGROUP && (scalar_bytes(type->scalar) != 2 || !shared_swizzle(type, inner)))
+        inner = k_axis; /* wgmma transposes only 16-bit elements */
+    int key[2] = {source->id, inner};
+    void **known = map_slot(&c->s, &d->buffers, key, sizeof key);
+    if (!*known) {
+        Builder b = flow_after_definition(c, source);
+        *known = shared_buffer(&b, type, inner, 1);
+        ir_create(&b, OP_SHARED_STORE, 2, VALUES(*known, source));
+    }
+    Value *buffer = *known;
+    buffer->op->next->attr[0] |= mma->attr[MMA_UNIT] == UNIT_WARPGROUP;
+    Builder b = ir_before(c, mma);
+    return transposed ? ir_swap_last_axes(&b, buffer) : buffer;
+}
+
+/* Casts the tile under any transposes, so that those stay free. */
+static Value *widened(Builder *b, Value *operand, Scalar to) {
+    if (dot_source(operand) == operand)
+        return ir_cast(b, OP_FCAST, operand, to);
+    return ir_swap_last_axes(b, widened(b, ir_current(operand->op->operands[0]), to));
+}
+
+static void lower_dot(Dots *d, Op *dot) {
+    Compile *c = d->c;
+    Builder b = ir_before(c, dot);
+    Value **operands = dot->operands;
+    for (int i = 0; i < 3; i++)
+        operands[i] = ir_current(operands[i]);
+    if (!unit_takes(c, operands[0]->type->scalar) || !unit_takes(c, operands[1]->type->scalar) ||
+        (is_fp8(operands[0]->type->scalar) && dot_unit(c, dot) == UNIT_FMA))
+        for (int side = 0; side < 2; side++)
+            operands[side] = widened(&b, operands[side], TY_F16);
+    Unit unit = dot_unit(c, dot);
+    Scalar wanted = operands[2]->type->scalar;
+    Value *sum = scalar_bits(wanted) == 16 ? ir_cast(&b, OP_FCAST, operands[2], TY_F32) : operands[2];
+    bool promotes = unit == UNIT_WARPGROUP && is_fp8(operands[0]->type->scalar) && dot->attr[DOT_PROMOTE_EVERY];
+
+    Op *mma = ir_create(&b, OP_MMA, 3, VALUES(operands[0], operands[1], promotes ? ir_const(&b, sum->type, 0) : sum));
+    Value *result = ir_add_result(c, mma, sum->type);
+    mma->attr[MMA_UNIT] = unit;
+    mma->layout = result_layout(d, sum->type, unit, thread_bits_in(c, dot->parent));
+    bool in_registers[2] = {stays_in_registers(mma, 0), stays_in_registers(mma, 1)};
+    mma->attr[MMA_K_RUN] = k_run_of(mma, in_registers);
+    for (int side = 0; side < 2; side++)
+        if (!in_registers[side])
+            mma->operands[side] = in_shared(d, mma, side);
+    result = promotes ? ir_binary(&b, OP_FADD, result, sum) : result;
+    ir_replace(dot->results[0], ir_cast(&b, OP_FCAST, result, wanted));
+    ir_remove(dot);
+    static const char *const units[] = {"multiply-add, without tensor cores", "mma.sync", "wgmma"};
+    compile_remark(c, dot->loc, "dot: %s", units[unit]);
+}
+
+void pass_dots(Compile *c) {
+    Dots d = {.c = c};
+    OpList dots = {0};
+    FOR_OPS_DEEP(op, c->kernel)
+        if (op->code == OP_DOT) {
+            PUSH(&c->s, dots, op);
+            d.chained |= origins_of(op->operands[0]).product;
+        }
+    for (int i = 0; i < dots.count; i++)
+        lower_dot(&d, dots.at[i]);
+}

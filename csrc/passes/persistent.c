@@ -1,0 +1,85 @@
+/* Makes a kernel with warp roles persistent: each block loops over programs, so the producer loads for the next program
+ * while the consumers finish this one. Programs are dealt out in turn, which is fair only if all take equally long, so
+ * no loop's length may depend on the program. Programs cannot wait for each other, or there would be no roles. */
+#include "passes/flow.h"
+#include "passes/passes.h"
+
+static bool work_is_even(Compile *c, const Op *roles) {
+    const ValueList *incoming = flow_incoming(c);
+    bool *decides = NEW_ARRAY(&c->s, bool, c->value_count);
+    FOR_OPS_DEEP(op, roles) {
+        if (op->code == OP_LOOP)
+            return false;
+        bool matters = op->code == OP_FOR || (op->code == OP_IF && (flow_contains(op, OP_FOR) || flow_escapes(op)));
+        for (int i = 0; matters && i < MIN(op->operand_count, FOR_INITIAL); i++)
+            flow_mark_sources(incoming, op->operands[i], decides);
+    }
+    FOR_OPS_DEEP(op, roles)
+        if (op->code == OP_PROGRAM_ID && decides[op->results[0]->id])
+            return false;
+    return true;
+}
+
+static Value *source_op(Builder *b, Opcode code, int axis) {
+    return ir_build(b, code, type_scalar(b->c, TY_I32), 0, NULL, ATTRS(axis));
+}
+
+static void loop_over_programs(Compile *c, Region *role) {
+    Op *first = role->first;
+    Builder b = ir_at_start(c, role);
+    Value *sizes[3];
+    for (int axis = 0; axis < 3; axis++)
+        sizes[axis] = source_op(&b, OP_NUM_PROGRAMS, axis);
+    Value *total = ir_binary(&b, OP_MUL, ir_binary(&b, OP_MUL, sizes[0], sizes[1]), sizes[2]);
+    Op *loop = ir_for(&b, source_op(&b, OP_BLOCK_ID, 0), total, source_op(&b, OP_BLOCK_COUNT, 0), 0, NULL);
+    loop->attr[FOR_NO_HOIST] = 1;
+    Builder inside = ir_at_end(c, loop->regions[0]);
+    Value *ids[3], *rest = loop->regions[0]->args[0];
+    for (int axis = 0; axis < 3; axis++) {
+        ids[axis] = axis < 2 ? ir_binary(&inside, OP_UREM, rest, sizes[axis]) : rest;
+        rest = ir_binary(&inside, OP_UDIV, rest, sizes[axis]);
+    }
+    for (Op *op = first, *following; op; op = following) {
+        following = op->next;
+        ir_move(&inside, op);
+    }
+    FOR_OPS_DEEP(op, loop) {
+        if (op->code == OP_PROGRAM_ID)
+            ir_replace(op->results[0], ids[op->attr[0]]);
+        if (op->target == role->owner) {
+            op->code = OP_NEXT;
+            op->target = loop;
+        }
+    }
+    Builder end = ir_at_end(c, role);
+    ir_exit(&end, OP_EXIT, role->owner, 0, NULL);
+}
+
+static int add_node(Plan *plan, PlanNode node) {
+    plan->nodes[plan->node_count] = node;
+    return plan->node_count++;
+}
+
+/* Programs are counted in 32 bits. */
+static bool guard_program_count(Plan *plan) {
+    if (plan->node_count + 5 > MAX_PLAN_NODES || plan->guard_count == MAX_GUARDS)
+        return false;
+    int total = add_node(plan, (PlanNode){PLAN_NUM_PROGRAMS, 64, 0, 0, 0});
+    for (int axis = 1; axis < 3; axis++) {
+        int size = add_node(plan, (PlanNode){PLAN_NUM_PROGRAMS, 64, 0, 0, axis});
+        total = add_node(plan, (PlanNode){PLAN_MUL, 64, (uint16_t)total, (uint16_t)size, 0});
+    }
+    plan->guards[plan->guard_count++] = (Guard){FEATURE_PERSISTENT, total, {0, INT32_MAX}};
+    return true;
+}
+
+void pass_persistent(Compile *c) {
+    Op *roles = c->kernel->regions[0]->last->prev;
+    if (!feature_on(c, FEATURE_PERSISTENT) || !roles || roles->code != OP_ROLES || !work_is_even(c, roles) ||
+        !guard_program_count(&c->plan))
+        return;
+    for (int side = 0; side < 2; side++)
+        loop_over_programs(c, roles->regions[side]);
+    c->plan.persistent = true;
+    compile_remark(c, c->kernel->loc, "kernel: persistent; each block runs several programs");
+}

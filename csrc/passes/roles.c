@@ -1,0 +1,102 @@
+/* Warp specialisation. The kernel is copied: one copy keeps only what fills the rings and runs on extra warps, the
+ * other keeps all the rest. Both follow the same control flow, so they meet each ring's slots in the same order. Needs
+ * the rings pass; retreats if the producer would need more than addresses. */
+#include "ir/layout.h"
+#include "passes/dots.h"
+#include "passes/flow.h"
+#include "passes/passes.h"
+
+static bool is_fed_by_loop_load(const Op *op, const Op *loop) {
+    for (int side = 0; side < 2; side++) {
+        Value *source = dot_source(op->operands[side]);
+        if (source->type->shared)
+            source = source->op->next->operands[1]; /* a buffer's store follows it */
+        if (value_from(source, OP_LOAD) && flow_enclosing_loop(source->op) == loop)
+            return true;
+    }
+    return false;
+}
+
+bool roles_wanted(Compile *c) {
+    int warps = c->options.num_warps;
+    if (!feature_on(c, FEATURE_ROLES) || !feature_on(c, FEATURE_PIPELINE) || (warps != 4 && warps != 8) ||
+        c->options.max_registers || c->options.cooperative || c->plan.spread > 1)
+        return false;
+    bool wanted = false;
+    FOR_OPS_DEEP(op, c->kernel) {
+        if (op->code == OP_PRINT || op->code == OP_ASSERT)
+            return false;
+        const Op *loop = op->code == OP_DOT || op->code == OP_MMA ? flow_enclosing_loop(op) : NULL;
+        wanted |= loop && (op->code == OP_DOT ? dot_unit(c, op) : op->attr[MMA_UNIT]) == UNIT_WARPGROUP &&
+                  loop_stages(c, loop) > 1 && is_fed_by_loop_load(op, loop);
+    }
+    return wanted && flow_written(c->kernel, roots_find(c), ir_users(c)) != ~(Roots)0;
+}
+
+static bool produces(const Op *op) {
+    return op->code == OP_RING_ACQUIRE || op->code == OP_RING_PUBLISH || op->code == OP_COPY_ASYNC ||
+           op->code == OP_BOX_LOAD;
+}
+
+/* Removes one side's effects. A result of such an op becomes `absent`, and the check below looks for any that is used. */
+static void keep_side(Compile *c, Region *region, bool producer) {
+    FOR_OPS(op, region) {
+        for (int i = 0; i < op->region_count; i++)
+            keep_side(c, op->regions[i], producer);
+        if (!op_is(op, WRITES | EFFECT) || produces(op) == producer)
+            continue;
+        Builder b = ir_before(c, op);
+        for (int i = 0; i < op->result_count; i++)
+            ir_replace(op->results[i], ir_add_result(c, ir_create(&b, OP_ABSENT, 0, NULL), op->results[i]->type));
+        ir_remove(op);
+    }
+}
+
+static void check_producer(Compile *c, const Op *roles) {
+    const Roots *roots = roots_find(c);
+    Roots written = flow_written(c->kernel, roots, ir_users(c));
+    FOR_OPS_DEEP(op, roles) {
+        if (op == roles->regions[1]->first)
+            break;
+        if (op->code == OP_ABSENT || op->code == OP_MMA || op->code == OP_SHARED_LOAD || op->code == OP_SHARED_ALLOC ||
+            (op->code == OP_LOAD && roots[op->operands[ACCESS_POINTER]->id] & written))
+            compile_retreat(c, FEATURE_ROLES, op->loc, "addresses or control flow depend on the kernel's own results");
+    }
+}
+
+void pass_roles(Compile *c) {
+    Region *body = c->kernel->regions[0];
+    bool wanted = false, copies = false;
+    FOR_OPS(op, body)
+        if (op->code == OP_RING_ALLOC) {
+            wanted |= op->attr[RING_OWN_WARPS];
+            copies |= op->attr[RING_COPIES];
+        }
+    if (!wanted)
+        return;
+    OpList work = {0};
+    FOR_OPS(op, body)
+        if (op->code != OP_RING_ALLOC && !(op->code == OP_SHARED_ALLOC && op->attr[ALLOC_RING]))
+            PUSH(&c->s, work, op);
+    Builder b = ir_at_end(c, body);
+    Op *roles = ir_create(&b, OP_ROLES, 0, NULL);
+    roles->attr[0] = copies ? 4 : 1;
+    ir_exit(&b, OP_EXIT, c->kernel, 0, NULL);
+    for (int side = 0; side < 2; side++) {
+        Cloner cloner = {0};
+        clone_bind(c, &cloner, c->kernel, roles);
+        Builder inside = ir_at_end(c, roles->regions[side]);
+        for (int i = 0; i < work.count; i++)
+            ir_clone(&inside, &cloner, work.at[i]);
+        keep_side(c, roles->regions[side], !side);
+    }
+    for (int i = 0; i < work.count; i++)
+        ir_remove(work.at[i]);
+    ir_resolve(c);
+    pass_dce(c);
+    ir_resolve(c);
+    check_producer(c, roles);
+    c->plan.threads = (c->options.num_warps + 4) << c->target->lane_bits;
+    compile_remark(c, c->kernel->loc, "kernel: a producer warp%s loads for %d consumer warps", copies ? "group" : "",
+                   c->options.num_warps);
+}
