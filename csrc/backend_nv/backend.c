@@ -56,7 +56,7 @@ static unsigned attribute_kind(const char *name) {
 }
 
 static const Op *find_roles(const Compile *c) {
-    FOR_OPS(op, c->kernel->regions[0])
+    FOR_OPS (op, c->kernel->regions[0])
         if (op->code == OP_ROLES)
             return op;
     return NULL;
@@ -94,7 +94,8 @@ static void declare_function(Lower *l, Reg *params) {
     LLVMTypeRef *types = NEW_ARRAY(&l->c->s, LLVMTypeRef, count);
     for (int i = 0; i < count; i++) {
         Scalar scalar = i < body->arg_count ? body->args[i]->type->scalar : TY_I32;
-        types[i] = i >= first_map ? LLVMPointerTypeInContext(e->context, 0) : emit_type(e, scalar == TY_I1 ? TY_I8 : scalar);
+        types[i] =
+            i >= first_map ? LLVMPointerTypeInContext(e->context, 0) : emit_type(e, scalar == TY_I1 ? TY_I8 : scalar);
     }
     e->function = LLVMAddFunction(e->module, l->c->symbol, LLVMFunctionType(e->none, types, (unsigned)count, false));
     LLVMSetFunctionCallConv(e->function, LLVMPTXKernelCallConv);
@@ -128,7 +129,7 @@ static void begin_kernel(Lower *l, Reg *params) {
     LLVMSetAlignment(l->shared, 1024);
     l->thread = special_register(l, "tid", 0);
     bool needs_warp = false;
-    FOR_OPS_DEEP(op, c->kernel) {
+    FOR_OPS_DEEP (op, c->kernel) {
         l->own->stores_boxes |= op->code == OP_BOX_STORE;
         needs_warp |= op->code == OP_RING_ALLOC || op->code == OP_MMA || op->code == OP_BOX_STORE;
     }

@@ -21,21 +21,24 @@ void nv_lower_copy_async(Lower *l, Op *op) {
         uint32_t offset = layout_offset(layout, r), at = bitmap_apply(&bytes, offset);
         if (offset >> shift & (uint32_t)(vector - 1))
             continue;
-        Reg start = LLVMBuildAdd(e->b, LLVMBuildXor(e->b, own, emit_i32(e, at & varying), ""), lower_scalar(l, handle), "");
+        Reg start =
+            LLVMBuildAdd(e->b, LLVMBuildXor(e->b, own, emit_i32(e, at & varying), ""), lower_scalar(l, handle), "");
         Reg read = emit_i32(e, size);
         if (masked)
-            read = LLVMBuildSelect(e->b, lower_element(l, op->operands[ACCESS_MASK], layout, offset), read, emit_i32(e, 0), "");
-        const char *text = tp_format(&l->c->s, "%scp.async.%s.shared.global [$0+%u], [$1], %d%s;", shared_out ? "@$3 " : "",
-                                     size == 16 && op->attr[ATTR_CACHE] != CACHE_CA ? "cg" : "ca", at & ~varying, size,
-                                     masked ? ", $2" : "");
-        Reg args[] = {nv_shared_address(l, start, 0), lower_element(l, op->operands[ACCESS_POINTER], layout, offset), read, first_copy};
+            read = LLVMBuildSelect(e->b, lower_element(l, op->operands[ACCESS_MASK], layout, offset), read,
+                                   emit_i32(e, 0), "");
+        const char *text = tp_format(
+            &l->c->s, "%scp.async.%s.shared.global [$0+%u], [$1], %d%s;", shared_out ? "@$3 " : "",
+            size == 16 && op->attr[ATTR_CACHE] != CACHE_CA ? "cg" : "ca", at & ~varying, size, masked ? ", $2" : "");
+        Reg args[] = {nv_shared_address(l, start, 0), lower_element(l, op->operands[ACCESS_POINTER], layout, offset),
+                      read, first_copy};
         int count = shared_out ? 4 : masked ? 3 : 2;
         nv_instruction(l, text, count == 4 ? "r,l,r,b" : count == 3 ? "r,l,r" : "r,l", count, args);
     }
 }
 
-/* The operands of one TMA instruction: $0 says whether this warp issues it, $1 is the shared address, $2 the tensor map,
- * $3 the signal, and the coordinates follow. */
+/* The operands of one TMA instruction: $0 says whether this warp issues it, $1 is the shared address, $2 the tensor
+ * map, $3 the signal, and the coordinates follow. */
 typedef struct Box {
     Reg args[4 + MAX_MAP_RANK];
     int rank;
@@ -71,10 +74,11 @@ void nv_lower_box_load(Lower *l, Op *op) {
             box.args[0] = LLVMBuildIsNull(e->b, nv_warp(l), "");
             box.args[1] = nv_shared_address(l, lower_scalar(l, handle), (int)bitmap_apply(&bytes, index));
             box.args[3] = nv_full_signal(l, op->operands[1], op->operands[2]);
-            const char *text = tp_format(&l->c->s,
-                                         NV_ONE_LANE("$0") "@p cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::"
-                                                           "complete_tx::bytes [$1], %s, [$3];\n}",
-                                         box.rank, box.place);
+            const char *text =
+                tp_format(&l->c->s,
+                          NV_ONE_LANE("$0") "@p cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::"
+                                            "complete_tx::bytes [$1], %s, [$3];\n}",
+                          box.rank, box.place);
             nv_instruction(l, text, box.constraints, 4 + box.rank, box.args);
         }
 }
@@ -91,7 +95,8 @@ void nv_lower_box_store(Lower *l, Op *op) {
     const Layout *layout = op->layout;
     const Op *alloc = op->operands[0]->op;
     const Type *type = op->operands[1]->type, *staged = op->operands[0]->type;
-    int column_bits = type_axis_bits(type, 1), panel_bits = type_axis_bits(staged, 1), slots = (int)alloc->attr[ALLOC_SLOTS];
+    int column_bits = type_axis_bits(type, 1), panel_bits = type_axis_bits(staged, 1),
+        slots = (int)alloc->attr[ALLOC_SLOTS];
     int box_bytes = shared_slot_bytes(alloc) >> (l->thread_bits - 5);
     uint32_t in_box = ((1U << panel_bits) - 1) | (uint32_t)(op->attr[BOX_ROWS] - 1) << column_bits;
 
@@ -123,17 +128,18 @@ void nv_lower_box_store(Lower *l, Op *op) {
             warp_barrier(l);
         }
         int slot = alloc->shared_offset + piece % slots * shared_slot_stride(alloc);
-        lower_shared_store(l, type->scalar, &slice, registers, &bytes, emit_i32(e, slot));
+        lower_shared_store(l, type->scalar, &slice, registers, &bytes, emit_i32(e, slot), 0);
         l->backend->publish_shared(l);
         warp_barrier(l);
         Box box = box_at(l, op, 2, LLVMBuildAdd(e->b, first_column, emit_i32(e, at & ((1U << column_bits) - 1)), ""),
                          LLVMBuildAdd(e->b, first_row, emit_i32(e, at >> column_bits), ""));
         box.args[0] = emit_const(e, TY_I1, 1);
         box.args[1] = box.args[3] = nv_shared_address(l, part, slot);
-        const char *text = tp_format(s,
-                                     NV_ONE_LANE("$0") "@p cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group %s, [$1];\n"
-                                                       "cp.async.bulk.commit_group;\n}",
-                                     box.rank, box.place);
+        const char *text =
+            tp_format(s,
+                      NV_ONE_LANE("$0") "@p cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group %s, [$1];\n"
+                                        "cp.async.bulk.commit_group;\n}",
+                      box.rank, box.place);
         nv_instruction(l, text, box.constraints, 4 + box.rank, box.args);
     }
 }

@@ -53,8 +53,11 @@ typedef struct Fragments {
 
 static Fragments fragments_of(const Product *p, int side) {
     Value *value = p->op->operands[side];
-    return (Fragments){value, dot_operand_layout(p->l->c, p->op, side), dot_operand_map(p->op, side),
-                       type_axis_shift(value->type, value->type->rank - 1 - side), {.registers = NULL}};
+    return (Fragments){value,
+                       dot_operand_layout(p->l->c, p->op, side),
+                       dot_operand_map(p->op, side),
+                       type_axis_shift(value->type, value->type->rank - 1 - side),
+                       {.registers = NULL}};
 }
 
 /* The word for half `half` of K step `step`, in the row or column of result offset `at`. */
@@ -63,7 +66,8 @@ static Reg fragment_word(const Product *p, const Fragments *f, uint32_t at, int 
     for (int i = 0; i < p->word; i++) {
         uint32_t k = k_offset(p, (uint32_t)((2 * step + half) * p->word + i));
         uint32_t offset = bitmap_apply(&f->from_result, at) | k << f->k_shift;
-        elements[i] = f->slice.registers ? slice_element(&f->slice, offset) : lower_element(p->l, f->value, f->layout, offset);
+        elements[i] =
+            f->slice.registers ? slice_element(&f->slice, offset) : lower_element(p->l, f->value, f->layout, offset);
     }
     return emit_pack(&p->l->e, f->value->type->scalar, p->word, elements);
 }
@@ -150,7 +154,8 @@ static Descriptor descriptor_of(const Product *p, const Fragments *f) {
     Reg offset = LLVMBuildAdd(e->b, lower_scalar(p->l, f->value), nv_warp_linear(p->l, basis), "");
     Reg address = LLVMBuildLShr(e->b, nv_shared_address(p->l, offset, 0), emit_i32(e, 4), "");
     address = LLVMBuildZExt(e->b, LLVMBuildAnd(e->b, address, emit_i32(e, 0x3FFF), ""), e->i64, "");
-    d.start = LLVMBuildOr(e->b, address, emit_i64(e, (int64_t)(mode << 62 | 8 * swizzle >> 4 << 32 | panel >> 4 << 16)), "");
+    d.start =
+        LLVMBuildOr(e->b, address, emit_i64(e, (int64_t)(mode << 62 | 8 * swizzle >> 4 << 32 | panel >> 4 << 16)), "");
     return d;
 }
 
@@ -201,7 +206,8 @@ void nv_lower_warpgroup_mma(Lower *l, Op *op) {
             text_printf(s, &text, "add.s64 b, $%d, %u;\nwgmma.mma_async.sync.aligned.m64n%dk%d%s ", b_at,
                         descriptor_step(&p, &from_b, &b, at, step), columns, 8 * p.word, p.types);
             for (uint32_t i = 0; i < (uint32_t)columns / 2; i++)
-                text_printf(s, &text, "%c$%d", i ? ',' : '{', layout_register_at(layout, at | accumulator_offset(&p, i)));
+                text_printf(s, &text, "%c$%d", i ? ',' : '{',
+                            layout_register_at(layout, at | accumulator_offset(&p, i)));
             text_printf(s, &text, shared_a ? "}, a" : "}, ");
             if (!shared_a) {
                 Reg words[4];

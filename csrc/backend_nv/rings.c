@@ -46,7 +46,7 @@ void nv_begin_rings(Lower *l) {
     Emit *e = &l->e;
     Compile *c = l->c;
     OpList rings = {0};
-    FOR_OPS(op, c->kernel->regions[0])
+    FOR_OPS (op, c->kernel->regions[0])
         if (op->code == OP_RING_ALLOC)
             PUSH(&c->s, rings, op);
     if (!rings.count)
@@ -70,7 +70,8 @@ void nv_begin_rings(Lower *l) {
 static Reg take_slot(Lower *l, const Op *ring, bool empty, Reg active) {
     Emit *e = &l->e;
     const Cursor *cursor = empty ? &l->own->rings[ring->id].write : &l->own->rings[ring->id].read;
-    Reg slot = LLVMBuildLoad2(e->b, e->i32, cursor->slot, ""), parity = LLVMBuildLoad2(e->b, e->i32, cursor->parity, "");
+    Reg slot = LLVMBuildLoad2(e->b, e->i32, cursor->slot, ""),
+        parity = LLVMBuildLoad2(e->b, e->i32, cursor->parity, "");
     if (ring->attr[RING_SLOTS] == 1)
         slot = emit_i32(e, 0);
     const char *text = tp_format(&l->c->s,
@@ -78,7 +79,8 @@ static Reg take_slot(Lower *l, const Op *ring, bool empty, Reg active) {
                                  "@!p bra again;\n%s}",
                                  active ? "@!$2 bra.uni done;\n" : "", l->c->target->tensor_maps ? "try" : "test",
                                  active ? "done:\n" : "");
-    nv_instruction(l, text, active ? "r,r,b" : "r,r", active ? 3 : 2, REGS(signal_of(l, ring, slot, empty), parity, active));
+    nv_instruction(l, text, active ? "r,r,b" : "r,r", active ? 3 : 2,
+                   REGS(signal_of(l, ring, slot, empty), parity, active));
     Reg following = LLVMBuildAdd(e->b, slot, emit_i32(e, 1), "");
     Reg wraps = LLVMBuildICmp(e->b, LLVMIntEQ, following, emit_i32(e, ring->attr[RING_SLOTS]), "");
     LLVMBuildStore(e->b, LLVMBuildSelect(e->b, wraps, emit_i32(e, 0), following, ""), cursor->slot);
@@ -110,7 +112,8 @@ static void release(Lower *l, const Op *ring, const Op *op) {
         before = before->prev;
     if (!before || before->code != OP_MMA_WAIT) /* which has brought the lanes together already */
         emit_call(e, "llvm.nvvm.bar.warp.sync", e->none, 1, REGS(emit_i32(e, -1)));
-    nv_instruction(l, "@$1 mbarrier.arrive.shared.b64 _, [$0];", "r,b", 2, REGS(signal_of(l, ring, slot, true), arrives));
+    nv_instruction(l, "@$1 mbarrier.arrive.shared.b64 _, [$0];", "r,b", 2,
+                   REGS(signal_of(l, ring, slot, true), arrives));
 }
 
 void nv_lower_ring_op(Lower *l, Op *op) {

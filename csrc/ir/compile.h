@@ -31,6 +31,7 @@ const Target *target_at(int index);          /* NULL past the last */
     X(TMA, "tma")                                                                                                      \
     X(EXTENTS, "extents") /* tensor maps that describe the tensor itself */                                            \
     X(WINDOWS, "windows") /* tensor maps that describe one tile, anywhere */                                           \
+    X(TMA_STORE, "tma_store")                                                                                          \
     X(PIPELINE, "pipeline")                                                                                            \
     X(ROLES, "roles")     /* warp specialisation */                                                                    \
     X(OVERLAP, "overlap") /* of arithmetic with tensor-core work */                                                    \
@@ -88,6 +89,8 @@ struct Compile {
     Stage stage;
     int value_count, op_count;
     Map types, layouts;
+    int stage_limit;  /* on pipeline stages, when the kernel did not fit with more; 0: none */
+    uint32_t retreat; /* the Feature that a failing pass wants off */
 
     /* From compile_optimize. The code depends on nothing but `ttgir`, the target and the options; so they serve as the
      * cache key, and specializations that differ only in facts that no pass used share their code. */

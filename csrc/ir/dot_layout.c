@@ -20,6 +20,8 @@ const Layout *dot_operand_layout(Compile *c, const Op *mma, int side) {
     int own_shift = type_axis_shift(type, type->rank - 2 + side);
     uint32_t thread[MAX_THREAD_BITS] = {0};
     for (int t = 0; t < mma->layout->thread_bits; t++)
-        thread[t] = t < 2 ? 1U << (k_shift + t) : t < 5 ? 1U << (own_shift + t - 2) : bitmap_apply(&map, mma->layout->thread[t]);
+        thread[t] = t < 2   ? 1U << (k_shift + t)
+                    : t < 5 ? 1U << (own_shift + t - 2)
+                            : bitmap_apply(&map, mma->layout->thread[t]);
     return layout_get(c, type_index_bits(type), mma->layout->thread_bits, thread);
 }

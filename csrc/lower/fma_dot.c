@@ -15,8 +15,9 @@ typedef struct Operand {
 static Operand operand_of(Lower *l, const Op *op, int side) {
     Value *handle = op->operands[side];
     const Type *type = handle->type;
-    Operand operand = {type->scalar, shared_layout(handle), dot_operand_map(op, side),
-                       type_axis_shift(type, type->rank - 1 - side), NULL, lower_scalar(l, handle)};
+    Operand operand = {
+        type->scalar, shared_layout(handle),  dot_operand_map(op, side), type_axis_shift(type, type->rank - 1 - side),
+        NULL,         lower_scalar(l, handle)};
     operand.layout = layout_through(l->c, op->layout, &operand.from_result, type_index_bits(type));
     return operand;
 }
@@ -47,8 +48,8 @@ static void multiply_slice(Lower *l, const Op *op, const Operand operands[2], in
                 uint32_t offset = bitmap_apply(&operands[side].from_result, layout_offset(op->layout, r));
                 factors[side] = slice_element(&slices[side], offset | k << operands[side].k_shift);
             }
-            sums[r] = multiply_add(&l->e, operands[0].scalar, op->results[0]->type->scalar, factors[0], factors[1],
-                                   sums[r]);
+            sums[r] =
+                multiply_add(&l->e, operands[0].scalar, op->results[0]->type->scalar, factors[0], factors[1], sums[r]);
         }
 }
 

@@ -202,9 +202,9 @@ static void lower_shared_op(Lower *l, Op *op) {
         Reg offset = LLVMBuildMul(e->b, lower_scalar(l, op->operands[1]), size, "");
         lower_define_scalar(l, op->results[0], LLVMBuildAdd(e->b, offset, base, ""));
     } else if (op->code == OP_SHARED_LOAD) {
-        lower_define(l, op->results[0], lower_shared_load(l, scalar, op->results[0]->layout, &bytes, base));
+        lower_define(l, op->results[0], lower_shared_load(l, scalar, op->results[0]->layout, &bytes, base, 0));
     } else {
-        lower_shared_store(l, scalar, op->layout, lower_registers(l, op->operands[1], op->layout), &bytes, base);
+        lower_shared_store(l, scalar, op->layout, lower_registers(l, op->operands[1], op->layout), &bytes, base, 0);
         if (op->attr[0])
             l->backend->publish_shared(l);
     }
@@ -294,7 +294,7 @@ void lower_scalar_region(Lower *l, Region *region, const Reg *args, Reg *results
     for (int i = 0; i < region->arg_count; i++)
         lower_define_scalar(l, region->args[i], args[i]);
     bool exits_early = false;
-    FOR_OPS_DEEP(op, owner)
+    FOR_OPS_DEEP (op, owner)
         exits_early |= op->target == owner && op != last;
     lower_enter_region(l, region);
     if (exits_early) {

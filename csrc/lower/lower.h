@@ -12,7 +12,7 @@ typedef struct Lower {
     /* The threads that run the current region: the whole block, or one warp role. */
     Reg thread; /* i32, from 0 */
     int thread_bits, barrier;
-    Reg shared; /* the block's shared memory, aligned to 1024 */
+    Reg shared;          /* the block's shared memory, aligned to 1024 */
     const Op *mailboxes; /* the spread_open */
     Reg mail_turn;       /* points to the number of exchanges so far */
     OpList *users;
@@ -34,7 +34,8 @@ typedef struct Backend {
     /* Makes the module's function and sets `thread` and `shared`; fills one Reg for each parameter. */
     void (*begin_kernel)(Lower *l, Reg *params);
     void (*end_kernel)(Lower *l);
-    /* Warp roles: which way a thread goes, and the start of a role, which sets `thread`, `thread_bits` and `barrier`. */
+    /* Warp roles: which way a thread goes, and the start of a role, which sets `thread`, `thread_bits` and `barrier`.
+     */
     Reg (*is_producer)(Lower *l);
     void (*begin_role)(Lower *l, Region *role);
     /* Makes this thread's stores to shared memory visible to asynchronous readers, from the next barrier on. */
@@ -48,7 +49,8 @@ typedef struct Backend {
     /* The i32 that lane `lane`, or lane (own ^ mask), passes. */
     Reg (*shuffle)(Lower *l, Reg word, Reg lane);
     Reg (*shuffle_xor)(Lower *l, Reg word, int mask);
-    /* 1, 2 or 4 matrices of 8 rows of 16 bytes, one word of each for a lane; lane 8j + r points to row r of matrix j. */
+    /* 1, 2 or 4 matrices of 8 rows of 16 bytes, one word of each for a lane; lane 8j + r points to row r of matrix j.
+     */
     void (*load_matrices)(Lower *l, Reg row, int count, bool transposed, Reg *words);
     void (*store_matrices)(Lower *l, Reg row, int count, bool transposed, const Reg *words);
     /* Combines the i32 of all lanes by add, and, or, xor, or an integer min or max. */

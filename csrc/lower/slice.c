@@ -5,7 +5,7 @@
 Slice lower_shared_slice(Lower *l, Scalar scalar, const Layout *layout, const BitMap *bytes, Reg base, uint32_t fixed,
                          uint32_t index) {
     Slice slice = {layout_without(layout, fixed), NULL};
-    slice.registers = lower_shared_load_slice(l, scalar, &slice.layout, bytes, base, bitmap_apply(bytes, index));
+    slice.registers = lower_shared_load(l, scalar, &slice.layout, bytes, base, bitmap_apply(bytes, index));
     return slice;
 }
 

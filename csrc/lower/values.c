@@ -1,6 +1,6 @@
 /* The registers of values. Index expressions, views, and integer arithmetic that serves only as address or mask are
- * computed one element at a time when a user asks, so a vector access costs one pointer and not eight. Each such element
- * is computed once, outside every loop that it does not depend on. */
+ * computed one element at a time when a user asks, so a vector access costs one pointer and not eight. Each such
+ * element is computed once, outside every loop that it does not depend on. */
 #include "lower/state.h"
 
 typedef struct Known {
@@ -20,7 +20,7 @@ void lower_find_on_demand(Lower *l) {
     Compile *c = l->c;
     bool *whole = NEW_ARRAY(&c->s, bool, c->value_count);
     OpList ops = {0};
-    FOR_OPS_DEEP(op, c->kernel)
+    FOR_OPS_DEEP (op, c->kernel)
         PUSH(&c->s, ops, op);
     for (int at = ops.count - 1; at >= 0; at--) {
         const Op *op = ops.at[at];
@@ -116,8 +116,8 @@ Reg lower_thread_linear(Lower *l, const uint32_t *basis) {
             continue;
         Reg term = LLVMBuildAnd(e->b, l->thread, emit_i32(e, from), "");
         if (distance)
-            term = LLVMBuildBinOp(e->b, distance > 0 ? LLVMShl : LLVMLShr, term,
-                                  emit_i32(e, MAX(distance, -distance)), "");
+            term = LLVMBuildBinOp(e->b, distance > 0 ? LLVMShl : LLVMLShr, term, emit_i32(e, MAX(distance, -distance)),
+                                  "");
         sum = sum ? LLVMBuildBinOp(e->b, covered & to ? LLVMXor : LLVMOr, sum, term, "") : term;
         covered |= to;
     }

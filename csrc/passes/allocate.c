@@ -1,5 +1,5 @@
-/* Places buffers, scratch space and ring signals in shared memory. Two share bytes only if they are never live together;
- * the barrier pass orders the handover. Fails with FAIL_RESOURCES if they do not fit. */
+/* Places buffers, scratch space and ring signals in shared memory. Two share bytes only if they are never live
+ * together; the barrier pass orders the handover. Fails with FAIL_RESOURCES if they do not fit. */
 #include <stdlib.h>
 
 #include "ir/layout.h"
@@ -52,7 +52,7 @@ static void find_areas(Allocation *a) {
     Compile *c = a->c;
     Span always = a->spans[c->kernel->id];
     int own_scratch = 0;
-    FOR_OPS_DEEP(op, c->kernel) {
+    FOR_OPS_DEEP (op, c->kernel) {
         Area area = {op, a->spans[op->id], 0, 128, 0};
         if (op->code == OP_SHARED_ALLOC) {
             area.bytes = op->attr[ALLOC_SLOTS] * shared_slot_stride(op);

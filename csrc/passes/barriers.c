@@ -23,7 +23,7 @@ typedef struct Barriers {
     const OpList *users;
     const Roots *roots;
     VEC(Site) sites;
-    Span *sites_of;        /* by Op.id */
+    Span *sites_of;         /* by Op.id */
     Pending *exits, *nexts; /* by Op.id */
 } Barriers;
 
@@ -67,10 +67,12 @@ static bool conflict(const Barriers *b, const Site *earlier, const Site *later, 
         return false;
     const Op *x = earlier->op, *y = later->op;
     if (!later->area) {
-        bool commute = is_blind_atomic(b, x) && is_blind_atomic(b, y) && x->attr[ATTR_ATOMIC_KIND] == y->attr[ATTR_ATOMIC_KIND];
+        bool commute =
+            is_blind_atomic(b, x) && is_blind_atomic(b, y) && x->attr[ATTR_ATOMIC_KIND] == y->attr[ATTR_ATOMIC_KIND];
         return earlier->roots & later->roots && !commute && !same_threads(x, y, earlier_trip);
     }
-    if (earlier->area == later->area && (y->code == OP_BOX_STORE || (later->area != y && later->area->attr[ALLOC_RING])))
+    if (earlier->area == later->area &&
+        (y->code == OP_BOX_STORE || (later->area != y && later->area->attr[ALLOC_RING])))
         return false;
     return earlier->begin < later->end && later->begin < earlier->end;
 }
@@ -143,7 +145,7 @@ static void forget_global(const Barriers *b, Pending pending) {
 }
 
 static void visit(Barriers *b, Region *region, Pending pending) {
-    FOR_OPS(op, region) {
+    FOR_OPS (op, region) {
         if (op->code == OP_BARRIER) {
             clear(b, pending);
         } else if (op->code == OP_NEXT) {
@@ -164,10 +166,11 @@ static void visit(Barriers *b, Region *region, Pending pending) {
 void pass_barriers(Compile *c) {
     if (!feature_on(c, FEATURE_BARRIERS))
         return;
-    Barriers b = {.c = c, .users = ir_users(c), .roots = roots_find(c), .sites_of = NEW_ARRAY(&c->s, Span, c->op_count)};
+    Barriers b = {
+        .c = c, .users = ir_users(c), .roots = roots_find(c), .sites_of = NEW_ARRAY(&c->s, Span, c->op_count)};
     b.exits = NEW_ARRAY(&c->s, Pending, c->op_count);
     b.nexts = NEW_ARRAY(&c->s, Pending, c->op_count);
-    FOR_OPS_DEEP(op, c->kernel) {
+    FOR_OPS_DEEP (op, c->kernel) {
         int first = b.sites.count;
         find_sites(&b, op);
         b.sites_of[op->id] = (Span){first, b.sites.count};

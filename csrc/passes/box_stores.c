@@ -8,7 +8,7 @@
 #include "passes/passes.h"
 
 static bool is_alone(const Compile *c, const Op *store, const Roots *roots) {
-    FOR_OPS_DEEP(op, c->kernel) {
+    FOR_OPS_DEEP (op, c->kernel) {
         if (op->code == OP_ATOMIC && op->attr[ATTR_ORDER] != ORDER_RELAXED)
             return false;
         if (op != store && op_is(op, ACCESS) && roots[op->operands[0]->id] & roots[store->operands[0]->id])
@@ -45,7 +45,8 @@ static void try_store(Compile *c, Facts *facts, Op *store) {
     }
     Builder b = ir_before(c, store);
     int shape[2] = {(int)rows << (layout->thread_bits - lanes), (int)columns};
-    Value *staging = shared_buffer(&b, type_tile(c, type->scalar, 2, shape), 1, subset_count(layout->register_mask & ~in_box));
+    Value *staging =
+        shared_buffer(&b, type_tile(c, type->scalar, 2, shape), 1, subset_count(layout->register_mask & ~in_box));
     Op *op = ir_create(&b, OP_BOX_STORE, 2, VALUES(staging, tile));
     for (int axis = 0; axis < box.rank; axis++)
         ir_add_operand(c, op, box.coordinates[axis]);
@@ -58,13 +59,14 @@ static void try_store(Compile *c, Facts *facts, Op *store) {
 }
 
 void pass_box_stores(Compile *c) {
-    if (!feature_on(c, FEATURE_TMA_STORE) || !flow_contains(c->kernel, OP_BOX_LOAD) || !flow_contains(c->kernel, OP_MMA))
+    if (!feature_on(c, FEATURE_TMA_STORE) || !flow_contains(c->kernel, OP_BOX_LOAD) ||
+        !flow_contains(c->kernel, OP_MMA))
         return;
     const Roots *roots = roots_find(c);
     if (flow_written(c->kernel, roots, ir_users(c)) == ~(Roots)0)
         return;
     OpList stores = {0};
-    FOR_OPS_DEEP(op, c->kernel)
+    FOR_OPS_DEEP (op, c->kernel)
         if (op->code == OP_STORE && !in_innermost_loop(op) && is_alone(c, op, roots))
             PUSH(&c->s, stores, op);
     Facts *facts = stores.count ? facts_find(c) : NULL;

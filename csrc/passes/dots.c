@@ -217,7 +217,7 @@ static void lower_dot(Dots *d, Op *dot) {
 void pass_dots(Compile *c) {
     Dots d = {.c = c};
     OpList dots = {0};
-    FOR_OPS_DEEP(op, c->kernel)
+    FOR_OPS_DEEP (op, c->kernel)
         if (op->code == OP_DOT) {
             PUSH(&c->s, dots, op);
             d.chained |= origins_of(op->operands[0]).product;

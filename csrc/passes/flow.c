@@ -12,7 +12,7 @@ Value *flow_destination(const Op *op, int operand) {
 
 ValueList *flow_incoming(Compile *c) {
     ValueList *incoming = NEW_ARRAY(&c->s, ValueList, c->value_count);
-    FOR_OPS_DEEP(op, c->kernel) {
+    FOR_OPS_DEEP (op, c->kernel) {
         for (int i = 0; i < op->operand_count; i++) {
             Value *to = flow_destination(op, i);
             if (to)
@@ -45,14 +45,14 @@ Op *flow_enclosing_loop(const Op *op) {
 }
 
 bool flow_contains(const Op *op, Opcode code) {
-    FOR_OPS_DEEP(inner, op)
+    FOR_OPS_DEEP (inner, op)
         if (inner->code == code)
             return true;
     return false;
 }
 
 bool flow_escapes(const Op *op) {
-    FOR_OPS_DEEP(inner, op)
+    FOR_OPS_DEEP (inner, op)
         if (inner->target && inner->target != op && !ir_contains(op, inner->target))
             return true;
     return op->target;
@@ -61,7 +61,7 @@ bool flow_escapes(const Op *op) {
 bool flow_is_plain_loop(const Op *op) {
     if (op->code != OP_FOR || op->regions[0]->last->code != OP_NEXT || flow_escapes(op))
         return false;
-    FOR_OPS_DEEP(inner, op)
+    FOR_OPS_DEEP (inner, op)
         if (inner->target == op && inner != op->regions[0]->last)
             return false;
     return true;
@@ -74,7 +74,7 @@ Builder flow_after_definition(Compile *c, Value *value) {
 Span *flow_spans(Compile *c) {
     Span *spans = NEW_ARRAY(&c->s, Span, c->op_count);
     int position = 0;
-    FOR_OPS_DEEP(op, c->kernel) {
+    FOR_OPS_DEEP (op, c->kernel) {
         spans[op->id].first = ++position;
         for (const Op *outer = op; outer; outer = outer->parent->owner)
             spans[outer->id].last = position;
@@ -91,7 +91,7 @@ static bool synchronises(const Op *op, const OpList *users) {
 
 Roots flow_written(const Op *root, const Roots *roots, const OpList *users) {
     Roots written = 0;
-    FOR_OPS_DEEP(op, root) {
+    FOR_OPS_DEEP (op, root) {
         if (synchronises(op, users))
             return ~(Roots)0;
         if (op_is(op, ACCESS) && op_is(op, WRITES))
@@ -125,7 +125,7 @@ bool slice_add(LoopSlice *slice, const Op *loop, Value *value, const Roots *root
     if (!op || op->parent != body || slice->ops[op->id])
         return true;
     slice->ops[op->id] = true;
-    FOR_OPS_DEEP(inner, op)
+    FOR_OPS_DEEP (inner, op)
         if (!add_operands(slice, loop, inner, roots, written))
             return false;
     return add_operands(slice, loop, op, roots, written);

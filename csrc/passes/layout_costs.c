@@ -23,7 +23,8 @@ static int spare_bits(const Type *type, int thread_bits) {
 static const Layout *spread(Compile *c, const Type *type, int thread_bits, int axis, int vector, int on_axis) {
     int bits = type_index_bits(type);
     uint32_t thread[MAX_THREAD_BITS] = {0}, mask = type_axis_mask(type, axis);
-    uint32_t left = ((1U << bits) - 1) & ~low_bits_of(type, axis, MIN(log2_ceil((uint64_t)vector), spare_bits(type, thread_bits)));
+    uint32_t left =
+        ((1U << bits) - 1) & ~low_bits_of(type, axis, MIN(log2_ceil((uint64_t)vector), spare_bits(type, thread_bits)));
     int t = deal(thread, 0, MIN(on_axis, thread_bits), &left, mask);
     t = deal(thread, t, thread_bits, &left, ~mask);
     deal(thread, t, thread_bits, &left, mask);
@@ -147,13 +148,16 @@ int64_t layout_cost(Compile *c, const Op *op, const Layout *layout) {
     case OP_SHARED_LOAD:
     case OP_SHARED_STORE: {
         SharedTile tile = {scalar_bytes(type->scalar), shared_layout(op->operands[0]), 0};
-        return plan_shared_move(c->target, layout, &tile, layout_pair_bit(layout, type), op->code == OP_SHARED_STORE).cost / 2;
+        return plan_shared_move(c->target, layout, &tile, layout_pair_bit(layout, type), op->code == OP_SHARED_STORE)
+                   .cost /
+               2;
     }
     case OP_REDUCE:
     case OP_SCAN: {
         uint32_t axis = type_axis_mask(type, (int)op->attr[ATTR_AXIS]), across = axis & ~layout->register_mask;
         uint32_t folded = op->code == OP_SCAN ? axis & (lowest_bit(across) - 1) : axis;
-        return registers / 4 + op->operand_count * crossing_cost(c, layout, axis, subset_count(layout->register_mask & ~folded));
+        return registers / 4 +
+               op->operand_count * crossing_cost(c, layout, axis, subset_count(layout->register_mask & ~folded));
     }
     case OP_BUTTERFLY: {
         uint32_t flips = butterfly_flips(op), across = flips & ~layout->register_mask;

@@ -2,8 +2,8 @@
  * 1. Index expressions get none. Broadcasts, and integer arithmetic on nothing but those, are "thin": each user gets a
  *    copy in its own layout, so only the small tiles under them are ever converted.
  * 2. Other tiles and their ops form groups across element-wise ops and control flow. A group has one layout.
- * 3. Mmas fix the layouts of their groups. A layout spreads through views both ways, and from larger tiles to the smaller
- *    ones of broadcasts and reductions. Of the groups left, the largest tries what its ops wish for and keeps the
+ * 3. Mmas fix the layouts of their groups. A layout spreads through views both ways, and from larger tiles to the
+ * smaller ones of broadcasts and reductions. Of the groups left, the largest tries what its ops wish for and keeps the
  *    cheapest; and so on.
  * 4. A `convert` goes right after each value that some user wants otherwise. */
 #include <stdlib.h>
@@ -260,7 +260,8 @@ static int64_t group_cost(const Layouts *s, const Group *group) {
         const Op *op = group->leaving.at[i];
         if (op->code == OP_REDUCE)
             continue;
-        const Layout *wanted = op->code == OP_MMA ? wanted_by_mma(s, op, group) : backward(s->c, op, op_group(s, op)->layout);
+        const Layout *wanted =
+            op->code == OP_MMA ? wanted_by_mma(s, op, group) : backward(s->c, op, op_group(s, op)->layout);
         cost += weight(op) * convert_cost(op->operands[0]->type, group->layout, wanted);
     }
     return cost;
@@ -385,8 +386,9 @@ static const Layout *gather_source_layout(const Layouts *s, const Op *gather) {
     const Value *source = gather->operands[0];
     if (reads_in_own_layout(gather, 0))
         return op_group(s, gather)->layout;
-    return is_placed(s, source) ? source->layout
-                                : layout_along(s->c, source->type, thread_bits_in(s->c, gather->parent), source->type->rank - 1, 4);
+    return is_placed(s, source)
+               ? source->layout
+               : layout_along(s->c, source->type, thread_bits_in(s->c, gather->parent), source->type->rank - 1, 4);
 }
 
 static void apply(Layouts *s, Op *op) {
@@ -406,7 +408,7 @@ static void apply(Layouts *s, Op *op) {
     for (int i = 0; i < op->result_count; i++) {
         Value *result = op->results[i];
         if (is_placed(s, result))
-            result->layout = op->code == OP_REDUCE            ? forward(s->c, op, own)
+            result->layout = op->code == OP_REDUCE             ? forward(s->c, op, own)
                              : own && op->code != OP_HISTOGRAM ? own
                                                                : value_group(s, result)->layout;
     }
@@ -423,7 +425,7 @@ void pass_layouts(Compile *c) {
     Layouts s = {.c = c, .kinds = NEW_ARRAY(&c->s, Kind, c->value_count)};
     s.of_value = NEW_ARRAY(&c->s, Group, c->value_count);
     s.of_op = NEW_ARRAY(&c->s, Group, c->op_count);
-    FOR_OPS_DEEP(op, c->kernel) {
+    FOR_OPS_DEEP (op, c->kernel) {
         PUSH(&c->s, s.ops, op);
         classify(&s, op);
     }

@@ -71,7 +71,7 @@ static void collect(Filler *f) {
         for (int j = 0; j < own.at[i]->operand_count; j++)
             if (!slice_add(&f->slice, f->loop, own.at[i]->operands[j], NULL, 0))
                 INTERNAL_ERROR(c, own.at[i]->loc, "a pipelined load cannot run ahead");
-    FOR_OPS(op, body)
+    FOR_OPS (op, body)
         if (f->slice.ops[op->id])
             PUSH(&c->s, f->ops, op);
     for (int i = 0; i < body->arg_count; i++)
@@ -83,7 +83,7 @@ static void collect(Filler *f) {
 
 static Builder where_slot_is_free(const Filler *f) {
     Region *body = f->loop->regions[0];
-    FOR_OPS(op, body)
+    FOR_OPS (op, body)
         if (op->code == OP_RING_RELEASE && op->operands[0] == f->acquire->operands[0] && !op->operands[1]->op) {
             Op *before = op->next;
             while (before->code == OP_RING_RELEASE)
@@ -113,7 +113,7 @@ static void run_ahead(Compile *c, Op *acquire) {
 
 void pass_lookahead(Compile *c) {
     OpList acquires = {0};
-    FOR_OPS_DEEP(op, c->kernel)
+    FOR_OPS_DEEP (op, c->kernel)
         if (op->code == OP_RING_ACQUIRE && !op->operands[0]->op->attr[RING_OWN_WARPS] &&
             op->operands[0]->op->attr[RING_SLOTS] > 1)
             PUSH(&c->s, acquires, op);

@@ -25,9 +25,19 @@ void pass_coalesce(Compile *c);
 /* In no pipeline: makes what is known of each printed value the prefix of its `print`. */
 void pass_show_facts(Compile *c);
 
+/* Abandons the GPU passes, which then start again without the feature. */
+_Noreturn void compile_retreat(Compile *c, Feature feature, const Loc *loc, const char *reason);
+
 /* For GPUs. */
 void pass_spread(Compile *c);
+void pass_dots(Compile *c);
+void pass_rings(Compile *c);
+void pass_roles(Compile *c);
 void pass_layouts(Compile *c);
+void pass_box_stores(Compile *c);
+void pass_persistent(Compile *c);
+void pass_waits(Compile *c);
+void pass_lookahead(Compile *c);
 void pass_reductions(Compile *c);
 void pass_mailboxes(Compile *c);
 void pass_allocate(Compile *c);

@@ -7,14 +7,14 @@
 static bool work_is_even(Compile *c, const Op *roles) {
     const ValueList *incoming = flow_incoming(c);
     bool *decides = NEW_ARRAY(&c->s, bool, c->value_count);
-    FOR_OPS_DEEP(op, roles) {
+    FOR_OPS_DEEP (op, roles) {
         if (op->code == OP_LOOP)
             return false;
         bool matters = op->code == OP_FOR || (op->code == OP_IF && (flow_contains(op, OP_FOR) || flow_escapes(op)));
         for (int i = 0; matters && i < MIN(op->operand_count, FOR_INITIAL); i++)
             flow_mark_sources(incoming, op->operands[i], decides);
     }
-    FOR_OPS_DEEP(op, roles)
+    FOR_OPS_DEEP (op, roles)
         if (op->code == OP_PROGRAM_ID && decides[op->results[0]->id])
             return false;
     return true;
@@ -43,7 +43,7 @@ static void loop_over_programs(Compile *c, Region *role) {
         following = op->next;
         ir_move(&inside, op);
     }
-    FOR_OPS_DEEP(op, loop) {
+    FOR_OPS_DEEP (op, loop) {
         if (op->code == OP_PROGRAM_ID)
             ir_replace(op->results[0], ids[op->attr[0]]);
         if (op->target == role->owner) {

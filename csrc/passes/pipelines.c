@@ -28,7 +28,16 @@ static const Pass tile_passes[] = {
 
 static const Pass gpu_passes[] = {
     {"coalesce", pass_coalesce},
+    {"dots", pass_dots},
+    {"rings", pass_rings},
+    {"dce", pass_dce},
+    {"roles", pass_roles},
     {"layouts", pass_layouts},
+    {"box_stores", pass_box_stores},
+    {"dce", pass_dce},
+    {"persistent", pass_persistent},
+    {"waits", pass_waits},
+    {"lookahead", pass_lookahead},
     {"dce", pass_dce},
     {"allocate", pass_allocate},
     {"barriers", pass_barriers},
@@ -79,17 +88,90 @@ static void dump(Compile *c, int step, const char *name) {
     }
 }
 
+static void run_all(Compile *c, int first, int end) {
+    for (int i = first; i < end; i++) {
+        run(c, pass_at(i));
+        dump(c, i + 1, pass_at(i)->name);
+    }
+}
+
+static void run_gpu_passes(void *compile) {
+    run_all(compile, COUNT_OF(tile_passes), COUNT_OF(tile_passes) + COUNT_OF(gpu_passes));
+}
+
+void compile_retreat(Compile *c, Feature feature, const Loc *loc, const char *reason) {
+    c->retreat = feature;
+    tp_fail(&c->s, FAIL_INTERNAL, loc, "%s", reason);
+}
+
+/* Gives up the cheapest thing that takes shared memory; false if nothing is left to give up. */
+static bool save_shared_memory(Compile *c) {
+    int slots = 0;
+    bool roles = false;
+    FOR_OPS (op, c->kernel->regions[0]) {
+        slots = MAX(slots, op->code == OP_RING_ALLOC ? (int)op->attr[RING_SLOTS] : 0);
+        roles |= op->code == OP_ROLES;
+    }
+    if (c->plan.persistent)
+        c->retreat = FEATURE_PERSISTENT;
+    else if (roles && slots <= 2)
+        c->retreat = FEATURE_ROLES;
+    else if (slots > 1)
+        c->stage_limit = slots - 1;
+    else if (slots)
+        c->retreat = FEATURE_PIPELINE;
+    return slots;
+}
+
+static Op *copy_of_kernel(Compile *c, const Op *kernel) {
+    Builder b = {c, NEW(&c->s, Region), NULL, kernel->loc};
+    Cloner cloner = {0};
+    return ir_clone(&b, &cloner, kernel);
+}
+
+static const char *feature_name(uint32_t feature) {
+    static const char *const names[] = {
+#define X(code, name) name,
+        FEATURES(X)
+#undef X
+    };
+    return names[__builtin_ctz(feature)];
+}
+
+/* The GPU passes start again from the same tile IR, with a feature or a stage fewer each time, until the kernel fits.
+ */
+static void lay_out(Compile *c) {
+    const Op *tiles = copy_of_kernel(c, c->kernel);
+    const Plan *plan = tp_copy(&c->s, &c->plan, sizeof c->plan);
+    int remarks = c->remarks.count, num_warps = c->options.num_warps;
+    while (!tp_try(&c->s, run_gpu_passes, c)) {
+        if (!c->retreat && !(c->s.failure == FAIL_RESOURCES && save_shared_memory(c)))
+            tp_rethrow(&c->s);
+        c->remarks.count = remarks;
+        if (c->retreat)
+            compile_remark(c, c->s.failure_loc, "kernel: without %s: %s", feature_name(c->retreat), c->s.message);
+        else
+            compile_remark(c, c->s.failure_loc, "kernel: at most %d stages: %s", c->stage_limit, c->s.message);
+        remarks = c->remarks.count;
+        c->options.disabled |= c->retreat;
+        c->options.num_warps = num_warps;
+        c->stage_limit = c->retreat == FEATURE_ROLES ? 0 : c->stage_limit;
+        c->retreat = 0;
+        c->s.failure = FAIL_NONE;
+        c->stage = STAGE_TILES;
+        c->plan = *plan;
+        c->kernel = copy_of_kernel(c, tiles);
+    }
+}
+
 void compile_optimize(Compile *c) {
     ir_resolve(c);
     dump(c, 0, "walk");
     if (c->options.verify)
         ir_verify(c, "the front end");
     c->plan.threads = c->options.num_warps << c->target->lane_bits;
-    for (int i = 0; pass_at(i); i++) {
-        if (i == COUNT_OF(tile_passes))
-            ir_print(c, &c->ttir, PRINT_FACTS);
-        run(c, pass_at(i));
-        dump(c, i + 1, pass_at(i)->name);
-    }
+    run_all(c, 0, COUNT_OF(tile_passes));
+    ir_print(c, &c->ttir, PRINT_FACTS);
+    lay_out(c);
     ir_print(c, &c->ttgir, 0);
 }

@@ -51,7 +51,7 @@ int loop_stages(const Compile *c, const Op *loop) {
 }
 
 static bool holds_mma_loop(const Op *loop) {
-    FOR_OPS_DEEP(op, loop)
+    FOR_OPS_DEEP (op, loop)
         if (op->code == OP_MMA && flow_enclosing_loop(op) != loop)
             return true;
     return false;
@@ -106,7 +106,7 @@ static int tile_bytes(const Op *load) {
 static bool prefetches_registers(const Op *loop) {
     int bytes = 0;
     bool carries_tile = false;
-    FOR_OPS(op, loop->regions[0])
+    FOR_OPS (op, loop->regions[0])
         bytes += op->code == OP_LOAD ? tile_bytes(op) : 0;
     for (int i = 0; i < loop->result_count; i++)
         carries_tile |= loop->results[i]->type->rank;
@@ -267,7 +267,8 @@ static Value *slot_of(Builder *b, Value *buffer, Value *slot) {
 
 static void produce(const Rings *r, const Batch *batch, const Ring *ring) {
     Compile *c = r->c;
-    /* Another warp must fill slots in the order in which they are awaited; the same warps start as early as they can. */
+    /* Another warp must fill slots in the order in which they are awaited; the same warps start as early as they can.
+     */
     Builder b = r->roles ? ir_before(c, batch->first) : ir_after(c, batch->copies.at[batch->copies.count - 1].load);
     Value *slot = take_slot(&b, OP_RING_ACQUIRE, ring), *signals = ring->alloc->results[0];
     for (int i = 0; i < batch->copies.count; i++) {
@@ -304,7 +305,8 @@ static void consume(const Rings *r, const Batch *batch, const Ring *ring) {
             at.loc = load->loc;
             Value *tile = ir_add_result(c, ir_create(&at, OP_SHARED_LOAD, 1, &handle), load->results[0]->type);
             if (!fills_with_zero(load))
-                tile = ir_select(&at, ir_current(load->operands[ACCESS_MASK]), tile, ir_current(load->operands[ACCESS_VALUE]));
+                tile = ir_select(&at, ir_current(load->operands[ACCESS_MASK]), tile,
+                                 ir_current(load->operands[ACCESS_VALUE]));
             ir_replace(load->results[0], tile);
         }
     }
@@ -318,7 +320,7 @@ void pass_rings(Compile *c) {
     r.in_address = NEW_ARRAY(&c->s, bool, c->value_count);
     const ValueList *incoming = flow_incoming(c);
     OpList loads = {0};
-    FOR_OPS_DEEP(op, c->kernel)
+    FOR_OPS_DEEP (op, c->kernel)
         if (op->code == OP_LOAD) {
             PUSH(&c->s, loads, op);
             for (int i = 0; i < op->operand_count; i++)

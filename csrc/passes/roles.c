@@ -23,7 +23,7 @@ bool roles_wanted(Compile *c) {
         c->options.max_registers || c->options.cooperative || c->plan.spread > 1)
         return false;
     bool wanted = false;
-    FOR_OPS_DEEP(op, c->kernel) {
+    FOR_OPS_DEEP (op, c->kernel) {
         if (op->code == OP_PRINT || op->code == OP_ASSERT)
             return false;
         const Op *loop = op->code == OP_DOT || op->code == OP_MMA ? flow_enclosing_loop(op) : NULL;
@@ -38,9 +38,10 @@ static bool produces(const Op *op) {
            op->code == OP_BOX_LOAD;
 }
 
-/* Removes one side's effects. A result of such an op becomes `absent`, and the check below looks for any that is used. */
+/* Removes one side's effects. A result of such an op becomes `absent`, and the check below looks for any that is used.
+ */
 static void keep_side(Compile *c, Region *region, bool producer) {
-    FOR_OPS(op, region) {
+    FOR_OPS (op, region) {
         for (int i = 0; i < op->region_count; i++)
             keep_side(c, op->regions[i], producer);
         if (!op_is(op, WRITES | EFFECT) || produces(op) == producer)
@@ -55,7 +56,7 @@ static void keep_side(Compile *c, Region *region, bool producer) {
 static void check_producer(Compile *c, const Op *roles) {
     const Roots *roots = roots_find(c);
     Roots written = flow_written(c->kernel, roots, ir_users(c));
-    FOR_OPS_DEEP(op, roles) {
+    FOR_OPS_DEEP (op, roles) {
         if (op == roles->regions[1]->first)
             break;
         if (op->code == OP_ABSENT || op->code == OP_MMA || op->code == OP_SHARED_LOAD || op->code == OP_SHARED_ALLOC ||
@@ -67,7 +68,7 @@ static void check_producer(Compile *c, const Op *roles) {
 void pass_roles(Compile *c) {
     Region *body = c->kernel->regions[0];
     bool wanted = false, copies = false;
-    FOR_OPS(op, body)
+    FOR_OPS (op, body)
         if (op->code == OP_RING_ALLOC) {
             wanted |= op->attr[RING_OWN_WARPS];
             copies |= op->attr[RING_COPIES];
@@ -75,7 +76,7 @@ void pass_roles(Compile *c) {
     if (!wanted)
         return;
     OpList work = {0};
-    FOR_OPS(op, body)
+    FOR_OPS (op, body)
         if (op->code != OP_RING_ALLOC && !(op->code == OP_SHARED_ALLOC && op->attr[ALLOC_RING]))
             PUSH(&c->s, work, op);
     Builder b = ir_at_end(c, body);

@@ -118,7 +118,8 @@ static bool may_outlast_trip(const Waits *w, const Op *mma, const OpList *runnin
                 operand = operand->op->operands[0];
             if (ir_defined_in(body->owner, operand) && alloc->attr[ALLOC_SLOTS] == 1)
                 return false;
-        } else if (!first_wait || !operand->op || operand->op->parent != body || !comes_before(first_wait, operand->op)) {
+        } else if (!first_wait || !operand->op || operand->op->parent != body ||
+                   !comes_before(first_wait, operand->op)) {
             return false;
         }
     }
@@ -180,7 +181,7 @@ static void finish_region(Waits *w, Region *region, OpList *running, Op *first_w
 static void place_waits(Waits *w, Region *region) {
     OpList running = {0};
     Op *first_wait = NULL;
-    FOR_OPS(op, region) {
+    FOR_OPS (op, region) {
         int needed = op == region->last ? 0 : needed_by(w, op, &running);
         if (needed) {
             Op *wait = wait_for(w, op, &running, needed);
@@ -219,7 +220,7 @@ static void place_releases(const Waits *w) {
     const OpList *users = ir_users(c);
     const Span *spans = flow_spans(c);
     OpList waits = {0};
-    FOR_OPS_DEEP(op, c->kernel)
+    FOR_OPS_DEEP (op, c->kernel)
         if (op->code == OP_RING_WAIT)
             PUSH(&c->s, waits, op);
     for (int i = 0; i < waits.count; i++) {
