@@ -2,7 +2,7 @@
 #ifndef TP_LAUNCHER_FAILURE_H
 #define TP_LAUNCHER_FAILURE_H
 
-#include <Python.h>
+#include "launcher/common.h"
 
 #include "support/session.h"
 

@@ -1,17 +1,77 @@
-/* The extension module, tilepy._core. */
+/* The extension module, tilepy._core. python/tilepy/_core.pyi describes it. */
+#include "launcher/compilation.h"
+#include "launcher/cuda.h"
+#include "launcher/dispatch.h"
 #include "launcher/opt.h"
+#include "launcher/program.h"
+#include "launcher/settings.h"
 
-#define WITH_KEYWORDS(function) (PyCFunction)(void (*)(void))(function), METH_VARARGS | METH_KEYWORDS
+extern const char tp_build_id[];
+
+static PyObject *targets(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    PyObject *found = PyDict_New();
+    for (int i = 0; found && target_at(i); i++) {
+        PyObject *limit = PyLong_FromLong(target_at(i)->shared_limit);
+        if (!limit || PyDict_SetItemString(found, target_at(i)->name, limit) < 0)
+            Py_CLEAR(found);
+        Py_XDECREF(limit);
+    }
+    return found;
+}
+
+static PyObject *disabled_features(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    uint32_t features;
+    return settings_disabled(&features) < 0 ? NULL : PyLong_FromUnsignedLong(features);
+}
 
 static PyMethodDef methods[] = {
-    {"opt", WITH_KEYWORDS(opt_run), "Parse IR text, run the named passes with the verifier, and print the result."},
-    {"pass_names", opt_pass_names, METH_NOARGS, "The passes, in the pipeline's order."},
+    {"opt", AS_METHOD(opt_run), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"pass_names", opt_pass_names, METH_NOARGS, NULL},
+    {"targets", targets, METH_NOARGS, NULL},
+    {"disabled_features", disabled_features, METH_NOARGS, NULL},
+    {"optimize", AS_METHOD(compilation_optimize), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"emit", compilation_emit, METH_O, NULL},
+    {"launch_count", program_launch_count, METH_NOARGS, NULL},
+    {"can_borrow", tensors_can_borrow, METH_O, NULL},
+    {"dlpack_read", dlpack_read, METH_O, NULL},
+    {"dlpack_export", dlpack_export, METH_VARARGS, NULL},
+    {"cuda_call", AS_METHOD(cuda_call), METH_FASTCALL, NULL},
+    {"cuda_load", cuda_load, METH_VARARGS, NULL},
     {0},
 };
 
-static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tilepy._core", .m_size = -1,
-                                        .m_methods = methods};
+/* Takes the reference. */
+static int add_value(PyObject *module, const char *name, PyObject *value) {
+    int status = value ? PyModule_AddObjectRef(module, name, value) : -1;
+    Py_XDECREF(value);
+    return status;
+}
+
+/* The enumerations that Python shares, as their members' names in order. */
+static int add_constants(PyObject *module) {
+#define CODE(code) #code " "
+#define NAME(code, name, ...) name " "
+    if (PyModule_AddStringConstant(module, "KINDS", KINDS(CODE)) < 0 ||
+        PyModule_AddStringConstant(module, "TAGS", TAGS(CODE)) < 0 ||
+        PyModule_AddStringConstant(module, "ELEMENTS", ELEMENTS(NAME)) < 0 ||
+        PyModule_AddStringConstant(module, "BUILD_ID", tp_build_id) < 0)
+        return -1;
+#undef CODE
+#undef NAME
+    if (PyModule_AddIntMacro(module, PARAMETER_CONSTEXPR) < 0 ||
+        PyModule_AddIntMacro(module, PARAMETER_ANY_VALUE) < 0 ||
+        PyModule_AddIntMacro(module, PARAMETER_ANY_ALIGNMENT) < 0 ||
+        PyModule_AddIntMacro(module, PARAMETER_POINTER) < 0)
+        return -1;
+    return add_value(module, "FEATURES", settings_feature_names(UINT32_MAX));
+}
 
 PyMODINIT_FUNC PyInit__core(void) {
-    return PyModule_Create(&definition);
+    static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tilepy._core", .m_size = -1,
+                                            .m_methods = methods};
+    PyObject *module = common_init() < 0 ? NULL : PyModule_Create(&definition);
+    if (module && (add_constants(module) < 0 || call_add_types(module) < 0 || dispatch_add_type(module) < 0 ||
+                   program_add_type(module) < 0))
+        Py_CLEAR(module);
+    return module;
 }

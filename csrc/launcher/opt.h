@@ -2,7 +2,7 @@
 #ifndef TP_LAUNCHER_OPT_H
 #define TP_LAUNCHER_OPT_H
 
-#include <Python.h>
+#include "launcher/common.h"
 
 PyObject *opt_run(PyObject *module, PyObject *args, PyObject *keywords);
 PyObject *opt_pass_names(PyObject *module, PyObject *unused);

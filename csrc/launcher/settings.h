@@ -2,7 +2,7 @@
 #ifndef TP_LAUNCHER_SETTINGS_H
 #define TP_LAUNCHER_SETTINGS_H
 
-#include <Python.h>
+#include "launcher/common.h"
 
 #include "ir/compile.h"
 

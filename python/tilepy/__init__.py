@@ -1,25 +1,83 @@
 """A GPU kernel compiler that runs Triton source unchanged."""
 
-from . import runtime
-from .compiler import CompilationError
+from collections.abc import Callable
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from . import _core, runtime
+from .compiler import CompilationError, compile
 from .errors import TritonError
-from .runtime import InterpreterError, JITFunction, KernelInterface, OutOfResources
-from .runtime.jit import constexpr_function, jit
+from .runtime import (
+    InterpreterError,
+    JITFunction,
+    KernelInterface,
+    MockTensor,
+    OutOfResources,
+    TensorWrapper,
+    reinterpret,
+)
+from .runtime._async_compile import AsyncCompileMode, FutureKernel
+from .runtime.jit import constexpr_function, from_source, jit
+
+if TYPE_CHECKING:
+    from . import compat, language, testing, tools
+    from ._device_array import to_device
+    from .language.core import must_use_result
+    from .runtime import Config, autotune, heuristics
 
 __version__ = "0.1.0"
 __all__ = [
+    "AsyncCompileMode",
     "CompilationError",
+    "Config",
+    "FutureKernel",
     "InterpreterError",
     "JITFunction",
     "KernelInterface",
+    "MockTensor",
     "OutOfResources",
+    "TensorWrapper",
     "TritonError",
+    "autotune",
     "cdiv",
+    "compat",
+    "compile",
     "constexpr_function",
+    "from_source",
+    "heuristics",
     "jit",
+    "language",
+    "must_use_result",
     "next_power_of_2",
+    "reinterpret",
     "runtime",
+    "set_allocator",
+    "stats",
+    "testing",
+    "to_device",
+    "tools",
 ]
+
+# These are imported when first named, which keeps `import tilepy` quick. The others in __all__ are modules.
+_LAZY = {
+    "Config": ".runtime",
+    "autotune": ".runtime",
+    "heuristics": ".runtime",
+    "must_use_result": ".language.core",
+    "to_device": "._device_array",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = import_module(_LAZY.get(name, f".{name}"), __name__)
+    globals()[name] = getattr(module, name) if name in _LAZY else module
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def cdiv(x: int, y: int) -> int:
@@ -30,3 +88,16 @@ def cdiv(x: int, y: int) -> int:
 def next_power_of_2(n: int) -> int:
     """The least power of two that is at least n; 0 for 0."""
     return 1 << (int(n) - 1).bit_length() if n > 0 else 0
+
+
+def set_allocator(allocator: Callable[[int, int, int | None], object]) -> None:
+    """Accepts Triton's allocator for scratch memory. It is never called, as tensor maps are built on the host."""
+    if not callable(allocator):
+        raise TypeError(f"an allocator is a function of size, alignment and stream, not {allocator!r}")
+
+
+def stats() -> dict[str, int]:
+    """Counts for this process: `launches`; `compiles`, which emitted code; `cache_hits`, which found it made already."""
+    from ._cache import counts
+
+    return {"launches": _core.launch_count(), **counts}

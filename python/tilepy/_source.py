@@ -7,12 +7,14 @@ that may have changed since Python compiled it counts only if it compiles to the
 from __future__ import annotations
 
 import ast
+import itertools
 import os
 import sys
 import time
 from collections.abc import Iterator
 from functools import cached_property
 from types import CodeType, FunctionType
+from weakref import WeakValueDictionary
 
 
 def _process_start() -> float:
@@ -93,7 +95,9 @@ class Source:
 
 
 _versions: dict[str, tuple[Source, ...]] = {}  # by file name, newest first
-_in_use: dict[str, Source] = {}  # the version that last gave a definition
+_in_use: WeakValueDictionary[str, Source] = WeakValueDictionary()  # the version that last gave a definition
+_generated_count = itertools.count(1)
+GENERATED = "__tilepy_source__"  # the global that holds the Source of generated text
 
 
 def first_line(node: ast.FunctionDef) -> int:
@@ -126,9 +130,11 @@ def _remember(name: str, content: bytes | str, stamp: object, trusted: bool) -> 
         _versions[name] = (Source(name, content, stamp, trusted), *older[: _KEPT_VERSIONS - 1])
 
 
-def register(name: str, text: str) -> None:
-    """Gives generated text a file name."""
-    _remember(name, text, text, True)
+def generated(text: str, label: str) -> Source:
+    """Gives text a file name of its own, which is known for as long as the result lives."""
+    source = Source(f"<source {next(_generated_count)} of {label}>", text, None, True)
+    _in_use[source.name] = source
+    return source
 
 
 def _read_file(name: str) -> bool:
@@ -146,6 +152,8 @@ def _read_file(name: str) -> bool:
 def capture(fn: FunctionType) -> tuple[Source, ...]:
     """The texts that may hold the function."""
     name, scope = fn.__code__.co_filename, fn.__globals__
+    if (source := scope.get(GENERATED)) and source.name == name:
+        return (source,)
     if name == "<string>":
         # With -c, the command stands where sys.argv has "-c".
         if sys.argv[:1] == ["-c"] and len(sys.orig_argv) > len(sys.argv):

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import Any
 
-from .. import _timing
+from .. import _core, _timing
 from ..compiler.errors import CompileTimeAssertionFailure
 from ..tools.tensor_descriptor import TensorDescriptor
 from . import _buffers, _tuning_store
@@ -83,8 +83,10 @@ class Config:
         return f"Config({self})"
 
 
-class Autotuner(KernelInterface[Any]):
+class Autotuner(_core.RunsTuner, KernelInterface[Any]):
     """A kernel that times its configs the first time that it meets a key, and then launches the fastest."""
+
+    _plain_config = Config  # `run` is in C, and knows what this class's `all_kwargs` does
 
     def __init__(
         self,
@@ -133,8 +135,8 @@ class Autotuner(KernelInterface[Any]):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.fn!r}, {len(self.configs)} configs)"
 
-    def run(self, *args: Any, **kwargs: Any) -> Any:
-        """Launches with the best config for these arguments, tuning first if their key is new."""
+    def _run(self, *args: Any, **kwargs: Any) -> Any:
+        """What `run` does when the key is new, or anything else is out of the ordinary."""
         named = dict(zip(self.arg_names, args, strict=False))
         config: Config | None = self.configs[0]
         if len(self.configs) > 1:
@@ -403,7 +405,7 @@ def autotune(
     return decorate
 
 
-class Heuristics(KernelInterface[Any]):
+class Heuristics(_core.RunsHeuristics, KernelInterface[Any]):
     """A kernel of which some arguments are computed from the others at each launch."""
 
     def __init__(self, fn: Any, arg_names: Sequence[str], values: Mapping[str, Callable[[Arguments], Any]]) -> None:
@@ -412,7 +414,7 @@ class Heuristics(KernelInterface[Any]):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.fn!r})"
 
-    def run(self, *args: Any, **kwargs: Any) -> Any:
+    def _run(self, *args: Any, **kwargs: Any) -> Any:
         known = dict(zip(self.arg_names, args, strict=False)) | kwargs
         for name, compute in self.values.items():
             known[name] = kwargs[name] = compute(known)

@@ -1,42 +1,267 @@
-"""The decorators that make kernels."""
+"""The decorators that make kernels, and stand-ins for tensors."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
-from functools import partial, update_wrapper
-from typing import Any, Generic, TypeVar
+import copy
+import math
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial, update_wrapper
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
+from weakref import WeakSet
 
-from .. import _source
+from .. import _arguments, _core, _dtypes, _source
+from ..backends.compiler import GPUTarget, _name_of
+from ._async_compile import active_mode
+from ._parameters import KernelParam, parameters_of
 
+if TYPE_CHECKING:
+    import inspect
+
+    from ..compiler import CompiledKernel
+
+__all__ = [
+    "ConstexprFunction",
+    "JITFunction",
+    "KernelInterface",
+    "KernelParam",
+    "MockTensor",
+    "TensorWrapper",
+    "constexpr_function",
+    "from_source",
+    "jit",
+    "reinterpret",
+]
 T = TypeVar("T")
+_compiled_kernels: WeakSet[JITFunction[Any]] = WeakSet()
 
 
-class KernelInterface(Generic[T]):
-    run: Any
+class KernelInterface(_core.Launchable, Generic[T]):
+    """`kernel[grid](*args, **kwargs)` is `kernel.run(*args, grid=grid, warmup=False, **kwargs)`."""
 
-    def __getitem__(self, grid: Any) -> Any:
-        return partial(self.run, grid=grid, warmup=False)
+    def run(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define run")
+
+    def warmup(self, *args: Any, grid: Any = None, **kwargs: Any) -> Any:
+        """Compiles without launching. A dtype stands for an aligned tensor."""
+        return self.run(*map(MockTensor.wrap_dtype, args), grid=grid, warmup=True, **kwargs)
 
 
-class JITFunction(KernelInterface[T]):
-    def __init__(self, fn: Any, **options: Any) -> None:
-        self.fn = fn
+class JITFunction(_core.RunsKernel, KernelInterface[T]):
+    """A function that is compiled when it is launched, or when a kernel calls it."""
+
+    def __init__(
+        self,
+        fn: Any,
+        version: object = None,
+        do_not_specialize: Iterable[int | str] | None = None,
+        do_not_specialize_on_alignment: Iterable[int | str] | None = None,
+        debug: bool | None = None,
+        noinline: bool | None = None,
+        repr: Callable[[Any], str] | None = None,
+        launch_metadata: Callable[..., Any] | None = None,
+    ) -> None:
+        while isinstance(fn, JITFunction) or hasattr(fn, "__wrapped__"):
+            fn = fn.fn if isinstance(fn, JITFunction) else fn.__wrapped__
+        if not isinstance(fn, FunctionType) or fn.__code__.co_name == "<lambda>":
+            raise TypeError(f"@jit takes a function that was defined with def, not {fn!r}")
+        self.fn, self.version, self.debug, self.noinline = fn, version, debug, noinline
+        self._repr, self.launch_metadata = repr, launch_metadata
         self.__name__, self.__qualname__, self.__doc__ = fn.__name__, fn.__qualname__, fn.__doc__
-        self.__module__, self.__globals__ = fn.__module__, fn.__globals__
-        self.arg_names = list(fn.__code__.co_varnames[: fn.__code__.co_argcount + fn.__code__.co_kwonlyargcount])
+        self.__module__ = self.module = fn.__module__
+        self.__globals__ = fn.__globals__
+        self.do_not_specialize = list(do_not_specialize or ())
+        self.do_not_specialize_on_alignment = list(do_not_specialize_on_alignment or ())
+        self.params = parameters_of(fn, self.do_not_specialize, self.do_not_specialize_on_alignment)
+        self.arg_names = [p.name for p in self.params]
+        self.constexprs = [p.num for p in self.params if p.is_constexpr]
+        self.pre_run_hooks: list[Callable[..., object]] = []
         self._sources = _source.capture(fn)
-        self._found: tuple[ast.FunctionDef, str] | None = None
+        self._found: tuple[ast.FunctionDef, _source.Source] | None = None
+        self._dispatcher = self._new_dispatcher()
 
-    def _definition(self) -> tuple[ast.FunctionDef, str]:
-        if self._found is None:
-            node, source = _source.find(self.fn, self._sources)
-            self._found = node, source.name
+    def _new_dispatcher(self) -> _core.Dispatcher:
+        parameters = tuple(p._for_dispatcher() for p in self.params)
+        return _core.Dispatcher(self.__name__, parameters, self.fn.__code__.co_argcount, self.pre_run_hooks)
+
+    def __repr__(self) -> str:
+        return f"JITFunction({self.module}:{self.__qualname__})"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise RuntimeError(
+            f"Cannot call @jit'd {self.__name__} outside of the scope of a kernel; launch it as {self.__name__}[grid](...)"
+        )
+
+    def __reduce__(self) -> str:
+        """Like a function, it is pickled by name and never copied."""
+        return self.__qualname__
+
+    def repr(self, specialization: object) -> str:
+        return self._repr(specialization) if self._repr else self.__name__
+
+    def add_pre_run_hook(self, hook: Callable[..., object]) -> None:
+        """`hook(*args, **kwargs)` is called before each launch."""
+        self.pre_run_hooks.append(hook)
+
+    def compile(self, *args: Any, target: GPUTarget | str | None = None, **kwargs: Any) -> CompiledKernel:
+        """Compiles for a target such as "sm_90" with no device; by default, for where the launch would run.
+
+        Arrays, `MockTensor`s or dtypes stand in for the tensors. Given arrays and a `grid`, it checks the guards as a
+        launch would, and returns the variant that would run.
+        """
+        if target is None:
+            return _core.RunsKernel.run(self, *self._with_mocks(args), warmup=True, **kwargs)  # type: ignore[no-any-return]
+        return self._compile_for(_name_of(target), *self._with_mocks(args), **kwargs)  # type: ignore[no-any-return]
+
+    def warmup(self, *args: Any, grid: Any = None, **kwargs: Any) -> Any:
+        job = partial(self.run, *self._with_mocks(args), grid=grid, warmup=True, **kwargs)
+        return mode._submit(job) if (mode := active_mode.get()) else job()
+
+    def _with_mocks(self, args: tuple[Any, ...]) -> list[Any]:
+        return [value if at in self.constexprs else MockTensor.wrap_dtype(value) for at, value in enumerate(args)]
+
+    def _specialize(
+        self, key: bytes, constants: dict[Any, Any], target: str, simulated: bool, options: dict[str, int]
+    ) -> CompiledKernel:
+        """The dispatcher calls this for a key that is new, or whose kernel is stale."""
+        descriptions = _arguments.describe(key, constants, len(self.params))
+        for p, (kind, *rest) in zip(self.params, descriptions, strict=True):
+            if p.is_const and kind == "value":
+                descriptions[p.num] = kind, rest[0].replace("*", "*k"), rest[1]
+        return self._build(descriptions, target, simulated, options)
+
+    def _build(
+        self, descriptions: list[_arguments.Description], target: str, simulated: bool, options: Mapping[str, Any]
+    ) -> CompiledKernel:
+        from ..compiler import CompiledKernel
+        from ..compiler._build import Options, Request, checked_options
+
+        given = {name: value for name, value in options.items() if name in Options._fields and value is not None}
+        chosen = checked_options({"debug": bool(self.debug)} | given)
+        _compiled_kernels.add(self)
+        return CompiledKernel(Request(self, tuple(descriptions), target, chosen, _core.disabled_features(), simulated))
+
+    def _declared_as(self, descriptions: list[_arguments.Description]) -> JITFunction[T]:
+        """A copy whose parameters have these types, so that launches take their arguments as the signature says."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), params=list(map(copy.copy, self.params)))
+        for p, (kind, *rest) in zip(other.params, descriptions, strict=True):
+            p._declare(rest[0] if kind == "value" else kind)
+            p.do_not_specialize_on_alignment = kind == "value" and rest[1] < 16
+        other._dispatcher = other._new_dispatcher()
+        return other
+
+    def _located(self) -> tuple[ast.FunctionDef, _source.Source]:
+        self._found = self._found or _source.find(self.fn, self._sources)
         return self._found
 
+    def _definition(self) -> tuple[ast.FunctionDef, str]:
+        node, source = self._located()
+        return node, source.name
 
-def jit(fn: Any = None, **options: Any) -> Any:
-    return JITFunction(fn, **options) if fn else partial(JITFunction, **options)
+    def parse(self) -> ast.Module:
+        return ast.Module([copy.deepcopy(self._located()[0])], [])
+
+    @property
+    def src(self) -> str:
+        """The definition's text, from `def` on."""
+        node, source = self._located()
+        lines = source.lines[node.lineno - 1 : node.end_lineno]
+        return "".join(line.removeprefix(lines[0][: node.col_offset]) + "\n" for line in lines)
+
+    @property
+    def starting_line_number(self) -> int:
+        return _source.first_line(self._located()[0])
+
+    def _unsafe_update_src(self, new_src: str) -> None:
+        """Replaces the body. Kernels that call this one are compiled again too."""
+        source = _source.generated(new_src, self.__name__)
+        node = next((n for n in ast.parse(new_src, source.name).body if isinstance(n, ast.FunctionDef)), None)
+        if node is None:
+            raise ValueError("the text defines no function")
+        self._found = node, source
+        for kernel in list(_compiled_kernels):
+            kernel._dispatcher.forget()
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        import inspect
+
+        return inspect.signature(self.fn)
+
+    @property
+    def cache_key(self) -> str:
+        """A digest of the source, and of the helpers and constants that it names."""
+        from .._cache import digest_of
+
+        parts, kernels = [], [self]
+        for kernel in kernels:
+            parts.append(kernel.src)
+            for name in kernel.fn.__code__.co_names:
+                value = kernel.__globals__.get(name)
+                if isinstance(value, JITFunction) and value not in kernels:
+                    kernels.append(value)
+                elif isinstance(value, int | float | str) or type(value).__name__ == "constexpr":
+                    parts.append(f"{name}={value!r}")
+        return digest_of(*parts)
+
+
+@overload
+def jit(fn: T) -> JITFunction[T]: ...
+@overload
+def jit(fn: None = None, **options: Any) -> Callable[[T], JITFunction[T]]: ...
+def jit(
+    fn: Any = None,
+    *,
+    version: object = None,
+    repr: Callable[[Any], str] | None = None,
+    launch_metadata: Callable[..., Any] | None = None,
+    do_not_specialize: Iterable[int | str] | None = None,
+    do_not_specialize_on_alignment: Iterable[int | str] | None = None,
+    debug: bool | None = None,
+    noinline: bool | None = None,
+    **unknown: Any,
+) -> Any:
+    """Makes a kernel of a function. Launch it as `kernel[grid](*args)`, or call it from another kernel.
+
+    Code is specialized on whether each integer is 1, and on the power of two up to 16 that divides it or an address.
+    `do_not_specialize` names the parameters for which neither is done; `do_not_specialize_on_alignment`, the second.
+    `debug` turns asserts on.
+    """
+    if unknown:
+        raise TypeError(f"jit() got an unexpected keyword argument {next(iter(unknown))!r}")
+    decorate = partial(
+        JITFunction,
+        version=version,
+        do_not_specialize=do_not_specialize,
+        do_not_specialize_on_alignment=do_not_specialize_on_alignment,
+        debug=debug,
+        noinline=noinline,
+        repr=repr,
+        launch_metadata=launch_metadata,
+    )
+    return decorate if fn is None else decorate(fn)
+
+
+def from_source(text: str, name: str, globals: Mapping[str, Any] | None = None) -> Any:
+    """The kernel `name` that the text defines, with or without `@jit`.
+
+    The text is run as a module whose globals start as a copy of `globals`, with `tilepy` and `tl` added if missing.
+    """
+    import textwrap
+
+    from .. import language
+
+    source = _source.generated(textwrap.dedent(text), name)
+    scope = {"__name__": "tilepy_generated", "tilepy": sys.modules["tilepy"], "tl": language, **(globals or {})}
+    scope.pop(name, None)
+    scope[_source.GENERATED] = source
+    exec(compile("\n".join(source.lines), source.name, "exec", dont_inherit=True), scope)
+    if name not in scope:
+        raise ValueError(f"the text does not define {name!r}")
+    return scope[name] if isinstance(scope[name], KernelInterface) else JITFunction(scope[name])
 
 
 class ConstexprFunction:
@@ -61,3 +286,74 @@ class ConstexprFunction:
 def constexpr_function(fn: Callable[..., Any]) -> ConstexprFunction:
     """Lets kernels call a plain Python function on compile-time values."""
     return ConstexprFunction(fn)
+
+
+class MockTensor:
+    """Stands for an aligned tensor where a kernel is only compiled."""
+
+    def __init__(self, dtype: Any, shape: Sequence[int] | None = None) -> None:
+        self.dtype, self.shape = dtype, [1] if shape is None else shape
+
+    @staticmethod
+    def wrap_dtype(arg: Any) -> Any:
+        """A MockTensor for a dtype of PyTorch, NumPy or `tl`; anything else as it is."""
+        kind, base = (arg, "generic") if isinstance(arg, type) else (type(arg), "dtype")
+        return MockTensor(arg) if any(parent.__name__ == base for parent in kind.__mro__) else arg
+
+    @property
+    def _reading(self) -> _arguments.Reading:
+        return 0, _dtypes.elements[self.dtype], _arguments.MOCK, 0, None, False, None
+
+    def stride(self) -> tuple[int, ...]:
+        return tuple(math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
+
+    @staticmethod
+    def data_ptr() -> int:
+        return 0
+
+    @staticmethod
+    def ptr_range() -> int:
+        return 0
+
+
+class TensorWrapper:
+    """A tensor whose memory kernels see as another dtype. Other attributes are the tensor's own."""
+
+    def __init__(self, base: Any, dtype: Any) -> None:
+        self.base, self.dtype = base, dtype
+
+    @property
+    def _element(self) -> int:
+        return _dtypes.elements[self.dtype]
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "base" or name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.base, name)
+
+    def __repr__(self) -> str:
+        return f"TensorWrapper[{self.dtype}]({self.base})"
+
+    def cpu(self) -> TensorWrapper:
+        return TensorWrapper(self.base.cpu(), self.dtype)
+
+    def clone(self) -> TensorWrapper:
+        return TensorWrapper(self.base.clone(), self.dtype)
+
+    def to(self, device: object) -> TensorWrapper:
+        return TensorWrapper(self.base.to(device), self.dtype)
+
+    def new_empty(self, sizes: Sequence[int]) -> TensorWrapper:
+        return TensorWrapper(self.base.new_empty(sizes), self.dtype)
+
+    def copy_(self, other: TensorWrapper) -> None:
+        self.base.copy_(other.base)
+
+
+def reinterpret(tensor: Any, dtype: Any) -> Any:
+    """The same memory, which kernels see as elements of `dtype`."""
+    if isinstance(tensor, TensorWrapper):
+        return tensor.base if str(dtype) == str(tensor.base.dtype) else TensorWrapper(tensor.base, dtype)
+    if not hasattr(tensor, "dtype"):
+        raise TypeError(f"only a tensor can be reinterpreted, not {type(tensor).__name__}")
+    return TensorWrapper(tensor, dtype)

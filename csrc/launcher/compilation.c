@@ -1,0 +1,168 @@
+#include "launcher/compilation.h"
+
+#include "ast_walk/walk.h"
+#include "ir/text.h"
+#include "launcher/failure.h"
+#include "launcher/program.h"
+#include "launcher/settings.h"
+
+static const char optimized_name[] = "tilepy.optimized", emitted_name[] = "tilepy.emitted";
+
+typedef struct Job {
+    Compile *c;
+    PyObject *function, *arguments, *dependencies;
+    bool flat_grid, reads_addresses;
+    Text located; /* the IR with its source positions, where the code holds them */
+} Job;
+
+static const char *keep(Compile *c, const char *text) {
+    return text ? tp_copy(&c->s, text, strlen(text)) : NULL;
+}
+
+static void walk(void *data) {
+    Job *job = data;
+    Options *options = &job->c->options;
+    options->dump_folder = keep(job->c, options->dump_folder);
+    options->assembler_path = keep(job->c, options->assembler_path);
+    options->libdevice_path = keep(job->c, options->libdevice_path);
+    walk_kernel(job->c, job->function, job->arguments, job->dependencies);
+}
+
+/* The grid becomes three more parameters, and each program's place in it follows from its number on axis 0. */
+static void flatten_grid(Compile *c) {
+    OpList queries = {0};
+    FOR_OPS_DEEP (op, c->kernel)
+        if (op->code == OP_PROGRAM_ID || op->code == OP_NUM_PROGRAMS)
+            PUSH(&c->s, queries, op);
+    Builder b = ir_at_start(c, c->kernel->regions[0]);
+    b.loc = c->kernel->loc;
+    Value *sizes[3], *ids[3], *rest = ir_build(&b, OP_PROGRAM_ID, type_scalar(c, TY_I32), 0, NULL, ATTRS(0));
+    for (int axis = 0; axis < 3; axis++) {
+        sizes[axis] = compile_add_param(c, tp_format(&c->s, "grid.%d", axis), TY_I32, 1);
+        ids[axis] = axis == 2 ? rest : ir_binary(&b, OP_SREM, rest, sizes[axis]);
+        rest = ir_binary(&b, OP_SDIV, rest, sizes[axis]);
+    }
+    for (int i = 0; i < queries.count; i++)
+        ir_replace(queries.at[i]->results[0],
+                   (queries.at[i]->code == OP_PROGRAM_ID ? ids : sizes)[queries.at[i]->attr[0]]);
+}
+
+static void optimize(void *data) {
+    Job *job = data;
+    Compile *c = job->c;
+    if (job->flat_grid)
+        flatten_grid(c);
+    FOR_OPS_DEEP (op, c->kernel)
+        job->reads_addresses |=
+            op->result_count && op->results[0]->type->scalar == TY_PTR &&
+            (op->code == OP_LOAD || (op->code == OP_BITCAST && op->operands[0]->type->scalar != TY_PTR));
+    compile_optimize(c);
+    if (c->options.line_info || c->options.debug)
+        ir_print(c, &job->located, PRINT_LOCS);
+}
+
+static void emit(void *data) {
+    compile_emit(data);
+}
+
+static bool without_gil(Compile *c, void (*work)(void *), void *data) {
+    PyThreadState *thread = PyEval_SaveThread();
+    bool done = tp_try(&c->s, work, data);
+    PyEval_RestoreThread(thread);
+    return done;
+}
+
+static void free_capsule(PyObject *capsule) {
+    compile_free(PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule)));
+}
+
+static PyObject *string_of(const Text *text) {
+    return text_to_python(text->data, text->length);
+}
+
+/* One byte for each parameter. Where no pass has said, any may be accessed. */
+static PyObject *flags_of(const Compile *c, const bool *flags) {
+    char bytes[MAX_VALUES + 3];
+    int count = MIN(c->params.count, COUNT_OF(bytes));
+    for (int i = 0; i < count; i++)
+        bytes[i] = (char)(flags ? flags[i] : c->kernel->regions[0]->args[i]->type->scalar == TY_PTR);
+    return PyBytes_FromStringAndSize(bytes, count);
+}
+
+static PyObject *remarks_of(const Compile *c) {
+    PyObject *remarks = PyList_New(c->remarks.count);
+    for (int i = 0; remarks && i < c->remarks.count; i++) {
+        const Remark *remark = &c->remarks.at[i];
+        PyObject *item =
+            Py_BuildValue("(NN)", failure_frames(remark->loc), text_to_python(remark->text, strlen(remark->text)));
+        if (!item || PyList_SetItem(remarks, i, item) < 0)
+            Py_CLEAR(remarks);
+    }
+    return remarks;
+}
+
+PyObject *compilation_optimize(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
+    static char *names[] = {"function",
+                            "arguments",
+                            "dependencies",
+                            "target",
+                            "changes",
+                            "num_warps",
+                            "num_stages",
+                            "num_ctas",
+                            "maxnreg",
+                            "debug",
+                            "enable_fp_fusion",
+                            "launch_pdl",
+                            "launch_cooperative_grid",
+                            "line_info",
+                            "dump",
+                            "ptxas",
+                            "libdevice",
+                            NULL};
+    Job job = {0};
+    Options o = {.verify = settings_flag("TILEPY_VERIFY")};
+    const char *target_name;
+    unsigned changes;
+    int debug, fuse, dependent, cooperative, line_info;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOO!sIiiiipppppzzz", names, &job.function, &job.arguments,
+                                     &PyList_Type, &job.dependencies, &target_name, &changes, &o.num_warps,
+                                     &o.num_stages, &o.num_ctas, &o.max_registers, &debug, &fuse, &dependent,
+                                     &cooperative, &line_info, &o.dump_folder, &o.assembler_path, &o.libdevice_path))
+        return NULL;
+    const Target *target = settings_target(target_name);
+    if (!target)
+        return NULL;
+    o.debug = debug;
+    o.fuse_multiply_add = fuse;
+    o.dependent_launch = dependent;
+    o.cooperative = cooperative;
+    o.line_info = line_info;
+    o.disabled = changes & ~(unsigned)VARIANT_FLAT_GRID;
+    job.flat_grid = changes & VARIANT_FLAT_GRID;
+    Compile *c = job.c = compile_new(target, &o);
+    if (!c)
+        return PyErr_NoMemory();
+    bool done = tp_try(&c->s, walk, &job) && without_gil(c, optimize, &job);
+    PyObject *capsule = done ? PyCapsule_New(c, optimized_name, free_capsule) : failure_raise(&c->s);
+    if (!capsule) {
+        compile_free(c);
+        return NULL;
+    }
+    return Py_BuildValue("N{sN sN sN sy# si sN sN sN si si}", capsule, "ttir", string_of(&c->ttir), "ttgir",
+                         string_of(&c->ttgir), "located", string_of(&job.located), "plan", (const char *)&c->plan,
+                         (Py_ssize_t)sizeof c->plan, "parameter_count", c->params.count, "read",
+                         flags_of(c, c->param_read), "written", flags_of(c, c->param_written), "remarks", remarks_of(c),
+                         "reads_addresses", job.reads_addresses, "dependent", c->options.dependent_launch);
+}
+
+PyObject *compilation_emit(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    Compile *c = PyCapsule_GetPointer(capsule, optimized_name);
+    if (!c || PyCapsule_SetName(capsule, emitted_name) < 0)
+        return NULL;
+    if (!without_gil(c, emit, c))
+        return failure_raise(&c->s);
+    return Py_BuildValue("(sNNNNii)", c->symbol, string_of(&c->llir), string_of(&c->assembly),
+                         PyBytes_FromStringAndSize(c->binary.data, (Py_ssize_t)c->binary.length),
+                         string_of(&c->assembler_log), c->registers, c->spill_bytes);
+}

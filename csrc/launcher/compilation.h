@@ -1,0 +1,12 @@
+/* The two halves of a compilation, for tilepy/compiler. Between them the cache is asked. */
+#ifndef TP_LAUNCHER_COMPILATION_H
+#define TP_LAUNCHER_COMPILATION_H
+
+#include "launcher/common.h"
+
+/* Walks and optimizes. Returns a capsule that holds the compilation, and a dict of its outputs so far. */
+PyObject *compilation_optimize(PyObject *module, PyObject *args, PyObject *keywords);
+/* Takes the capsule, once; returns (symbol, llir, ptx, cubin, the assembler's log, registers, spilled bytes). */
+PyObject *compilation_emit(PyObject *module, PyObject *capsule);
+
+#endif

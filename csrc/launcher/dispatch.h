@@ -1,0 +1,11 @@
+/* Binds a call to a kernel's parameters, finds the program for its specialization and device, and launches it. */
+#ifndef TP_LAUNCHER_DISPATCH_H
+#define TP_LAUNCHER_DISPATCH_H
+
+#include "launcher/call.h"
+
+/* `kernel` is a JITFunction: its `_dispatcher` is used, and its `_specialize` compiles what is missing. */
+PyObject *dispatch_call(PyObject *kernel, Call *call);
+int dispatch_add_type(PyObject *module);
+
+#endif

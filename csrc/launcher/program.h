@@ -1,0 +1,48 @@
+/* A compiled specialization as the launcher sees it, and the carrying out of its plan. CompiledKernel derives from it.
+ */
+#ifndef TP_LAUNCHER_PROGRAM_H
+#define TP_LAUNCHER_PROGRAM_H
+
+#include "launcher/runtime.h"
+
+/* Beside the Features that a variant lacks: its grid is one axis, and the real one follows its parameters. */
+enum { VARIANT_FLAT_GRID = 1 << 30, LOADED_SLOTS = 8 };
+
+typedef struct Dependency {
+    PyObject *container, *name, *object; /* a cell has no name */
+} Dependency;
+
+/* The outcome of the plan's last evaluation. */
+typedef struct Evaluation {
+    const Runtime *runtime; /* NULL: there is none */
+    int64_t grid[3];
+    uint32_t failed;
+    int input_count;
+    int inputs[MAX_PLAN_NODES]; /* the parameters that the plan reads */
+    uint64_t values[MAX_PLAN_NODES];
+    uint8_t maps[MAX_TENSOR_MAPS][TENSOR_MAP_BYTES];
+} Evaluation;
+
+typedef struct Program {
+    PyObject ob_base;
+    PyObject *code;    /* a tilepy._cache.Code */
+    PyObject *watched; /* owns what `dependencies` points to */
+    Dependency *dependencies;
+    int dependency_count, parameter_count;
+    bool cooperative, dependent, reads_addresses;
+    uint32_t last_changes;
+    PyObject *last_variant;
+    Loaded loaded[LOADED_SLOTS]; /* by device */
+    Evaluation *last;            /* NULL if the plan has no nodes */
+    Plan plan;
+} Program;
+
+int program_check(PyObject *object);
+/* Whether every global that the walk read is still the same object. */
+bool program_is_current(const Program *program);
+/* Follows failed guards to the variant that may run, runs it unless `warmup`, and returns it. */
+PyObject *program_launch(Program *program, Launch *launch, bool warmup);
+PyObject *program_launch_count(PyObject *module, PyObject *unused);
+int program_add_type(PyObject *module);
+
+#endif

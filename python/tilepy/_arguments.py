@@ -1,0 +1,252 @@
+"""The launcher's slow paths for arguments: new types, tensors that C cannot read, and keys turned into descriptions."""
+
+from __future__ import annotations
+
+import enum
+import operator
+import struct
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from . import _core, _cuda, _dtypes
+
+Description = tuple[Any, ...]  # see csrc/ast_walk/walk.h
+# address, element, device type, device, device -> current stream, whether to wait for the kernel, what to keep alive
+Reading = tuple[int, int, int, int, Callable[[int], int] | None, bool, object]
+Span = tuple[str, int, int, bool]  # name, begin, end, writable
+
+ANYWHERE, MOCK, HOST, CUDA = -1, 0, 1, 2  # device types; the last two are DLPack's
+_KINDS, _TAGS = _core.KINDS.split(), _core.TAGS.split()
+_LEGACY_STREAM = 1
+
+
+def _is_a(value: object, module: str, name: str) -> bool:
+    """An isinstance that imports nothing."""
+    kind = getattr(sys.modules.get(module), name, None)
+    return isinstance(kind, type) and isinstance(value, kind)
+
+
+def _read_torch(tensor: Any) -> Reading:
+    """For PyTorch before 2.10."""
+    address = tensor.data_ptr()
+    kind = MOCK if not address and tensor.numel() else CUDA if tensor.is_cuda else HOST
+    return address, _dtypes.elements[tensor.dtype], kind, tensor.get_device(), _cuda.current_stream, False, None
+
+
+def _read_cupy(array: Any) -> Reading:
+    memory = array.data
+    return memory.ptr, _dtypes.elements[array.dtype], CUDA, memory.device_id, _cuda.cupy_stream, False, None
+
+
+def _read_pointer(tensor: Any) -> Reading:
+    """Triton takes anything with `data_ptr()` and `dtype`."""
+    device = getattr(tensor, "device", None)
+    kind, index = getattr(device, "type", None), getattr(device, "index", None)
+    place = HOST if kind == "cpu" else CUDA if kind == "cuda" and index is not None else ANYWHERE
+    return tensor.data_ptr(), _dtypes.elements[tensor.dtype], place, index or 0, _cuda.current_stream, False, None
+
+
+def _export(tensor: Any) -> object:
+    stream = {"stream": _LEGACY_STREAM} if tensor.__dlpack_device__()[0] == CUDA else {}
+    try:
+        return tensor.__dlpack__(**stream, max_version=(1, 1))
+    except TypeError:
+        return tensor.__dlpack__(**stream)
+
+
+def _read_dlpack(tensor: Any) -> Reading:
+    """The owner orders its work before the legacy stream. It knows nothing of the kernel, so the launch waits."""
+    capsule = _export(tensor)
+    return *_core.dlpack_read(capsule)[:4], None, True, capsule
+
+
+def _read_cuda_interface(array: Any) -> Reading:
+    import numpy as np
+
+    interface = array.__cuda_array_interface__
+    address, stream = interface["data"][0], interface.get("stream")
+    kind, device = (CUDA, _cuda.device_of(address)) if address else (ANYWHERE, 0)
+    element = _dtypes.elements[np.dtype(interface["typestr"])]
+    return address, element, kind, device, (lambda _: stream) if stream else None, not stream, None
+
+
+def _number_converter(value: Any) -> Callable[[Any], object] | None:
+    if isinstance(value, int | float):
+        return int if isinstance(value, int) else float
+    if not _is_a(value, "numpy", "generic"):
+        return None
+    kind = type(value).__name__
+    return bool if kind.startswith("bool") else float if "float" in kind else int if "int" in kind else None
+
+
+def _classify(value: Any) -> tuple[str, object]:
+    kind = type(value)
+    if isinstance(value, tuple | str | list):
+        return "OTHER", None
+    if convert := _number_converter(value):
+        return "ENUM" if isinstance(value, enum.Enum) else "NUMBER", convert
+    if _is_a(value, "tilepy.language", "constexpr"):
+        return "CONSTEXPR", None
+    if hasattr(kind, "_definition") or _is_a(value, "tilepy.language", "dtype"):
+        return "CONSTANT", None
+    if _is_a(value, "tilepy.runtime.jit", "ConstexprFunction"):
+        return "CONSTANT", None
+    if _is_a(value, "tilepy.runtime.jit", "TensorWrapper"):
+        return "WRAPPER", None
+    if _is_a(value, "tilepy.tools.tensor_descriptor", "TensorDescriptor"):
+        return "DESCRIPTOR", None
+    if _is_a(value, "numpy", "ndarray"):
+        return "NUMPY", _dtypes.elements
+    if hasattr(kind, "_reading"):
+        return "READER", operator.attrgetter("_reading")
+    if _core.can_borrow(table := getattr(kind, "__dlpack_c_exchange_api__", None)):
+        return "EXCHANGE", table
+    if _is_a(value, "torch", "Tensor"):
+        return "READER", _read_torch
+    if _is_a(value, "cupy", "ndarray"):
+        return "READER", _read_cupy
+    if isinstance(value, type):
+        return "OTHER", None
+    if hasattr(value, "data_ptr") and hasattr(value, "dtype"):
+        return "READER", _read_pointer
+    if hasattr(kind, "__dlpack__"):
+        return "READER", _read_dlpack
+    if hasattr(value, "__cuda_array_interface__"):
+        return "READER", _read_cuda_interface
+    return "OTHER", None
+
+
+def classify(value: object) -> tuple[int, object]:
+    """The Kind (csrc/launcher/tensors.h) of all objects of this type, and its helper."""
+    kind, helper = _classify(value)
+    return _KINDS.index(kind), helper
+
+
+def intern_constant(constants: dict[Any, Any], value: object) -> object:
+    """The one object that stands in keys for all like this one. Equality alone would take 1 for 1.0 inside it."""
+    if isinstance(value, list):
+        value = tuple(value)
+    likeness: tuple[object, ...] = type(value), repr(value)
+    try:
+        hash(value)
+        likeness += (value,)
+    except TypeError:  # it may change, so a copy is kept
+        if likeness not in constants:
+            import copy
+
+            value = copy.deepcopy(value)
+    known = constants.setdefault(likeness, value)
+    constants[id(known)] = known
+    return known
+
+
+class _KeyReader:
+    """Reads what csrc/launcher/arguments.c wrote."""
+
+    def __init__(self, key: bytes, constants: dict[Any, Any]) -> None:
+        self.key, self.constants, self.at = key, constants, 0
+
+    def _take(self, layout: str) -> Any:
+        (value,) = struct.unpack_from(layout, self.key, self.at)
+        self.at += struct.calcsize(layout)
+        return value
+
+    def _items(self) -> tuple[Any, tuple[Description, ...]]:
+        kind, count = self.read()[1] or tuple, self.read()[1]
+        return kind if hasattr(kind, "_fields") else tuple, tuple(self.read() for _ in range(count))
+
+    def read(self) -> Description:
+        match tag := _TAGS[self._take("B")]:
+            case "NONE" | "FALSE" | "TRUE":
+                return "constexpr", None if tag == "NONE" else tag == "TRUE"
+            case "INT" | "FLOAT":
+                return "constexpr", self._take("q" if tag == "INT" else "d")
+            case "OBJECT":
+                return "constexpr", self.constants[self._take("Q")]
+            case "CONSTANTS":
+                kind, items = self._items()
+                return "constexpr", tuple.__new__(kind, [item[1] for item in items])
+            case "TUPLE":
+                return "tuple", *self._items()
+            case "ONE":
+                return "one", _dtypes.NAMES[self._take("B")]
+            case "VALUE" | "POINTER":
+                return "value", "*" * (tag == "POINTER") + _dtypes.NAMES[self._take("B")], 1 << self._take("B")
+        return _descriptor(*(self.read() for _ in range(5)))
+
+
+def _descriptor(
+    base: Description, shape: Description, strides: Description, block: Description, padding: Description
+) -> Description:
+    if base[0] != "value" or not base[1].startswith("*"):
+        raise TypeError("a TensorDescriptor's base must be a tensor")
+    sizes = block[1]
+    if not isinstance(sizes, tuple) or not len(shape[2]) == len(strides[2]) == len(sizes):
+        raise ValueError("a TensorDescriptor's shape, strides and block_shape must have one length")
+    if any(axis[1] not in ("i32", "i64") for axis in shape[2] + strides[2]) or any(type(n) is not int for n in sizes):
+        raise TypeError("a TensorDescriptor's shape, strides and block_shape must hold integers")
+    return "descriptor", base, shape[2], strides[2], sizes, padding[1]
+
+
+def describe(key: bytes, constants: dict[Any, Any], count: int) -> list[Description]:
+    reader = _KeyReader(key, constants)
+    return [reader.read() for _ in range(count)]
+
+
+def value_count(description: Description) -> int:
+    """How many of the kernel's parameters the argument makes."""
+    match description:
+        case ("tuple", _, items):
+            return sum(map(value_count, items))
+        case ("descriptor", _, shape, strides, *_):
+            return 1 + sum(map(value_count, shape + strides))
+    return int(description[0] == "value")
+
+
+def _allocation(tensor: Any, address: int) -> tuple[int, int, bool] | None:
+    """The bounds of all the memory that the tensor is a view of, and whether it may be written."""
+    if _is_a(tensor, "tilepy.runtime.jit", "TensorWrapper"):
+        tensor = tensor.base
+    if _is_a(tensor, "torch", "Tensor"):
+        storage = tensor.untyped_storage()
+        return storage.data_ptr(), storage.data_ptr() + storage.nbytes(), True
+    if _is_a(tensor, "numpy", "ndarray"):
+        begin, end, owner = address, address, tensor
+        while owner is not None:
+            if _is_a(owner, "numpy", "ndarray") and owner.size:
+                first = owner.__array_interface__["data"][0]
+                reaches = [(size - 1) * stride for size, stride in zip(owner.shape, owner.strides, strict=True)]
+                begin = min(begin, first + sum(reach for reach in reaches if reach < 0))
+                end = max(end, first + sum(reach for reach in reaches if reach > 0) + owner.itemsize)
+            owner = getattr(owner, "base", None)
+        return begin, end, tensor.flags.writeable
+    if hasattr(tensor, "__dlpack__"):
+        *_, low, high, writable = _core.dlpack_read(_export(tensor))
+        return address + low, address + high, writable
+    return None
+
+
+def _process_memory() -> Iterator[Span]:
+    spans: list[list[int]] = []
+    with open("/proc/self/maps", "rb") as maps:
+        for line in maps:
+            bounds, permissions = line.split()[:2]
+            if permissions.startswith(b"rw"):
+                begin, end = (int(bound, 16) for bound in bounds.split(b"-"))
+                if spans and spans[-1][1] == begin:
+                    spans[-1][1] = end
+                else:
+                    spans.append([begin, end])
+    return (("the process's memory", begin, end, True) for begin, end in spans)
+
+
+def host_spans(tensors: list[tuple[str, Any, int]] | None, anywhere: bool) -> list[Span]:
+    """What a simulated kernel may touch. One that makes pointers from integers may touch all that the process has."""
+    spans = []
+    for name, tensor, address in tensors or ():
+        if found := _allocation(tensor, address):
+            spans.append((name, *found))
+        else:
+            anywhere = True
+    return [*spans, *_process_memory()] if anywhere else spans

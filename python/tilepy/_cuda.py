@@ -1,0 +1,101 @@
+"""The current CUDA device and stream, and the driver calls that launches do not need."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from ._core import cuda_call as call
+
+_DEVICE_ORDINAL = 9  # CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+
+
+def ask(device: int | None, symbol: str, *args: int) -> int:
+    """Calls a driver function that writes an integer or handle through its first parameter."""
+    result = bytearray(8)
+    call(device, symbol, result, *args)
+    return int.from_bytes(result, "little")
+
+
+def torch_in_use() -> Any:
+    """PyTorch, if it is using CUDA."""
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    return sys.modules["torch"] if cuda and cuda.is_initialized() else None
+
+
+def current_device() -> int:
+    if torch := torch_in_use():
+        return int(torch.cuda.current_device())
+    return ask(None, "cuCtxGetDevice") if ask(None, "cuCtxGetCurrent") else 0
+
+
+def set_current_device(device: int) -> None:
+    if torch := torch_in_use():
+        torch.cuda.set_device(device)
+    else:
+        call(None, "cuCtxSetCurrent", ask(None, "cuDevicePrimaryCtxRetain", ask(None, "cuDeviceGet", device)))
+
+
+def cupy_stream(device: int) -> int:
+    cuda = sys.modules["cupy"].cuda
+    try:
+        return int(cuda.get_current_stream(device).ptr)
+    except TypeError:  # before CuPy 13
+        return int(cuda.get_current_stream().ptr)
+
+
+def current_stream(device: int) -> int:
+    """That of the framework in use, or else the legacy stream."""
+    if torch := torch_in_use():
+        return int(torch._C._cuda_getCurrentRawStream(device))
+    return cupy_stream(device) if "cupy.cuda" in sys.modules else 0
+
+
+def stream_handle(stream: Any) -> int:
+    for name in ("cuda_stream", "ptr"):  # PyTorch's and CuPy's
+        stream = getattr(stream, name, stream)
+    if not isinstance(stream, int):
+        raise TypeError(f"a stream is a handle, or a PyTorch or CuPy stream; got {stream!r}")
+    return stream
+
+
+def device_of(address: int) -> int:
+    return ask(None, "cuPointerGetAttribute", _DEVICE_ORDINAL, address)
+
+
+class Event:
+    """A point in a stream, for timing."""
+
+    def __init__(self, enable_timing: bool = False) -> None:
+        self._handle = 0
+        self._device = current_device()
+        self._handle = ask(self._device, "cuEventCreate", 0 if enable_timing else 2)
+
+    def record(self, stream: object = None) -> None:
+        handle = current_stream(self._device) if stream is None else stream_handle(stream)
+        call(self._device, "cuEventRecord", self._handle, handle)
+
+    def synchronize(self) -> None:
+        call(self._device, "cuEventSynchronize", self._handle)
+
+    def elapsed_time(self, end: Event) -> float:
+        """In milliseconds."""
+        result = bytearray(4)
+        call(self._device, "cuEventElapsedTime", result, self._handle, end._handle)
+        return float(memoryview(result).cast("f")[0])
+
+    def __del__(self) -> None:
+        release(getattr(self, "_device", 0), "cuEventDestroy_v2", self._handle)
+
+
+def release(device: int, symbol: str, handle: int) -> None:
+    """After a fault or a fork the context is gone, and all that it held."""
+    if handle:
+        try:
+            call(device, symbol, handle)
+        except RuntimeError:
+            return
+
+
+def synchronize(device: int | None = None) -> None:
+    call(current_device() if device is None else device, "cuCtxSynchronize")

@@ -1,0 +1,269 @@
+"""The compiled kernel, and compiling from a signature."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from .. import _arguments, _cache, _core, _cuda, _dtypes, _tools
+from ..backends.compiler import GPUTarget, _name_of, _target_named
+from ._build import Request, build
+
+_FUNCTION_LOCAL_BYTES, _FUNCTION_REGISTERS = 3, 4  # CUfunction_attribute
+
+
+class KernelMetadata(NamedTuple):
+    name: str
+    hash: str
+    target: GPUTarget
+    num_warps: int
+    num_stages: int
+    num_ctas: int
+    maxnreg: int | None
+    enable_fp_fusion: bool
+    launch_cooperative_grid: bool
+    launch_pdl: bool
+    debug: bool
+    shared: int  # bytes for a block
+    threads: int  # in a block, with any warps that the compiler added
+    cluster: int  # blocks in a cluster
+    spread: int  # blocks that run one program
+    persistent: bool
+    guards: int  # checks of the arguments before each launch
+    tensor_maps: int
+    disabled: tuple[str, ...]  # optimisations that TILEPY_DISABLE or a failed guard switched off
+    warp_size: int = 32
+    global_scratch_size: int = 0
+    global_scratch_align: int = 1
+
+
+class Remark(NamedTuple):
+    """What a line of the kernel got, or why a faster path was refused."""
+
+    file: str
+    line: int
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.text}" if self.file else self.text
+
+
+class _Stages(dict[str, Any]):
+    """Makes the cubin and the SASS when they are first asked for."""
+
+    assembled: Callable[[], _cache.Code]
+
+    def __missing__(self, stage: str) -> Any:
+        cubin = self.assembled().cubin if stage in ("cubin", "sass") else None
+        if not cubin:
+            raise KeyError(stage if cubin is None else f"there is no {stage}, as no ptxas was found")
+        self[stage] = cubin if stage == "cubin" else _tools.disassemble(cubin)
+        return self[stage]
+
+
+class CompiledKernel(_core.Program):
+    """One specialization of a kernel, compiled for one target.
+
+    `asm` holds the stages "ttir", "ttgir", "llir", "ptx", "cubin" and "sass". `kernel[grid](*arguments)` launches it
+    again with the same compile-time values and options.
+    """
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._code, self._outputs, dependencies = build(request)
+        outputs = self._outputs
+        super().__init__(
+            self._code,
+            outputs.pop("plan"),
+            outputs["parameter_count"],
+            dependencies,
+            request.options.launch_cooperative_grid,
+            outputs["dependent"],
+            outputs["reads_addresses"],
+        )
+        self.name: str = request.function.__name__
+        self.hash = self._code.digest
+        self.function: int | None = None
+        self._variants: dict[int, CompiledKernel] = {}
+
+    def __repr__(self) -> str:
+        return f"<CompiledKernel {self.name} for {self._request.target}>"
+
+    def _variant(self, changes: int) -> CompiledKernel:
+        """The kernel to launch when the guards of these features fail."""
+        if changes not in self._variants:
+            if not changes & ~self._request.changes:
+                raise SystemError(f"{self.name} has guards for features that are switched off")
+            self._variants[changes] = CompiledKernel(self._request._replace(changes=self._request.changes | changes))
+        return self._variants[changes]
+
+    @cached_property
+    def _assembled(self) -> _cache.Code:
+        if self._code.cubin or not self._request.simulated:
+            return self._code
+        return build(self._request._replace(simulated=False)).code
+
+    @cached_property
+    def asm(self) -> dict[str, Any]:
+        code = self._code
+        stages = _Stages(ttir=self._outputs["ttir"], ttgir=self._outputs["ttgir"], llir=code.llir, ptx=code.ptx)
+        stages.assembled = lambda: self._assembled
+        if code.cubin:
+            stages["cubin"] = code.cubin
+        return stages
+
+    @property
+    def kernel(self) -> bytes:
+        return self._assembled.cubin
+
+    @property
+    def assembler_log(self) -> str:
+        return self._assembled.log
+
+    @cached_property
+    def metadata(self) -> KernelMetadata:
+        request = self._request
+        fields = request.options._asdict() | self._plan_summary() | {"maxnreg": request.options.maxnreg or None}
+        disabled = tuple(name for bit, name in enumerate(_core.FEATURES) if request.changes >> bit & 1)
+        return KernelMetadata(self._code.symbol, self.hash, _target_named(request.target), disabled=disabled, **fields)
+
+    @cached_property
+    def remarks(self) -> list[Remark]:
+        return [Remark(*(at[0][0], at[0][2]) if at else ("", 0), text) for at, text in self._outputs["remarks"]]
+
+    def _usage(self, assembled: int, attribute: int) -> int:
+        """Without ptxas only the driver knows, once it has loaded the code."""
+        if self._assembled.cubin or self._request.simulated:
+            return assembled
+        device = _cuda.current_device()
+        return _cuda.ask(device, "cuFuncGetAttribute", attribute, _core.cuda_load(self, device))
+
+    @property
+    def n_regs(self) -> int:
+        """Registers for each thread."""
+        return self._usage(self._assembled.registers, _FUNCTION_REGISTERS)
+
+    @property
+    def n_spills(self) -> int:
+        """32-bit words that each thread spills."""
+        return -(-self._usage(self._assembled.spill_bytes, _FUNCTION_LOCAL_BYTES) // 4)
+
+    def _init_handles(self) -> None:
+        """Loads the code on the current device, which a launch otherwise does."""
+        if not self._request.simulated:
+            self.function = _core.cuda_load(self, _cuda.current_device())
+
+    def _names_with(self, flags: bytes) -> set[str]:
+        names, at = set(), 0
+        for name, description in zip(self._request.function.arg_names, self._request.arguments, strict=True):
+            count = _arguments.value_count(description)
+            if any(flags[at : at + count]):
+                names.add(name)
+            at += count
+        return names
+
+    @property
+    def _read(self) -> set[str]:
+        return self._names_with(self._outputs["read"])
+
+    @property
+    def _written(self) -> set[str]:
+        return self._names_with(self._outputs["written"])
+
+    @cached_property
+    def _relaunch(self) -> Callable[..., Any]:
+        """It goes through the kernel again, so arguments that this code does not suit get code that does."""
+        kernel, descriptions = self._request.function, self._request.arguments
+        fixed = [p.is_constexpr for p in kernel.params]
+        free = [name for name, is_fixed in zip(kernel.arg_names, fixed, strict=True) if not is_fixed]
+        keywords: dict[str, Any] = self._request.options._asdict()
+        keywords = {
+            name: value for name, value in keywords.items() if value != self._request.options._field_defaults[name]
+        }
+        keywords |= {p.name: descriptions[p.num][1] for p in kernel.params if p.is_constexpr}
+
+        def launch(grid: Any, args: tuple[Any, ...], stream: object) -> Any:
+            if len(args) == len(fixed):
+                args = tuple(value for value, is_fixed in zip(args, fixed, strict=True) if not is_fixed)
+            elif len(args) != len(free):
+                raise TypeError(f"{self.name}() takes {len(fixed)} arguments, or {len(free)} without the constexprs")
+            named = keywords | dict(zip(free, args, strict=True))
+            return _core.RunsKernel.run(kernel, grid=grid, _stream=stream, **named)
+
+        return launch
+
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        launch = self._relaunch
+        return lambda *args, stream=None: launch(grid, args, stream)
+
+
+class ASTSource:
+    """A kernel with the type of each parameter by name ("*fp32", "i32", "constexpr"), for `compile`.
+
+    `constexprs` and `attrs` are keyed by name, index or (index,). An attribute is `["tt.divisibility", 16]`.
+    """
+
+    def __init__(
+        self,
+        fn: Any,
+        signature: Mapping[str, Any],
+        constexprs: Mapping[Any, Any] | None = None,
+        attrs: Mapping[Any, Any] | None = None,
+    ) -> None:
+        self.fn, self.name, self.signature = fn, fn.__name__, signature
+        for name in signature:
+            if name not in fn.arg_names:
+                raise TypeError(f"the signature names {name!r}, which is not a parameter of {self.name}")
+        self.constants = {self._path(key): value for key, value in (constexprs or {}).items()}
+        self.attrs = {self._path(key): value for key, value in (attrs or {}).items()}
+
+    def _path(self, key: str | int | tuple[int, ...]) -> tuple[int, ...]:
+        if isinstance(key, str) and key not in self.fn.arg_names:
+            raise TypeError(f"{key!r} is not a parameter of {self.name}")
+        return key if isinstance(key, tuple) else (self.fn.arg_names.index(key) if isinstance(key, str) else key,)
+
+    def hash(self) -> str:
+        constants = sorted((path, getattr(value, "cache_key", repr(value))) for path, value in self.constants.items())
+        return _cache.digest_of(self.fn.cache_key, repr((sorted(self.signature.items()), constants, self.attrs)))
+
+    def _multiple(self, path: tuple[int, ...]) -> int:
+        return min(dict(self.attrs.get(path, ())).get("tt.divisibility", 1), 16)
+
+    def _describe(self, path: tuple[int, ...], kind: Any) -> _arguments.Description:
+        if path in self.constants:
+            value = self.constants[path]
+            return "constexpr", value.value if type(value).__name__ == "constexpr" else value
+        if isinstance(kind, tuple):
+            items = tuple(self._describe((*path, at), item) for at, item in enumerate(kind))
+            return "tuple", type(kind) if hasattr(kind, "_fields") else tuple, items
+        name = self.fn.arg_names[path[0]]
+        if kind in (None, "constexpr"):
+            if not self.fn.params[path[0]].has_default:
+                raise TypeError(f"{self.name}(): {name!r} has neither a type in the signature nor a constant value")
+            return "constexpr", self.fn.params[path[0]].default
+        text, _, block = kind.removeprefix("tensordesc<").partition("[")
+        prefix = "*k" if text.startswith("*k") else "*" if text.startswith("*") else ""
+        element = _dtypes.element_named(text.removeprefix(prefix))
+        if element is None:
+            raise TypeError(f"{self.name}(): the type of {name!r}, {kind!r}, is unknown")
+        if block:
+            sizes = tuple(map(int, block.partition("]")[0].split(",")))
+            shape = (("value", "i32", 1),) * len(sizes)
+            strides = (("value", "i64", 16 // _dtypes.size_of(element)),) * (len(sizes) - 1) + (("one", "i64"),)
+            return "descriptor", ("value", "*" + _dtypes.NAMES[element], 16), shape, strides, sizes, "zero"
+        multiple = max(self._multiple(path), _dtypes.size_of(element) if prefix else 1)
+        return "value", prefix + _dtypes.NAMES[element], multiple
+
+
+def compile(
+    src: ASTSource, target: GPUTarget | str | None = None, options: Mapping[str, Any] | None = None
+) -> CompiledKernel:
+    """Compiles for the target, or for the current device. `options` are those of a launch, such as `num_warps`."""
+    from ..runtime.driver import driver
+
+    if not isinstance(src, ASTSource):
+        raise TypeError(f"compile takes an ASTSource, not {type(src).__name__}; `tilepy opt` reads IR text")
+    descriptions = [src._describe((at,), src.signature.get(name)) for at, name in enumerate(src.fn.arg_names)]
+    name = _name_of(target or driver.active.get_current_target())
+    return src.fn._declared_as(descriptions)._build(descriptions, name, False, options or {})  # type: ignore[no-any-return]
