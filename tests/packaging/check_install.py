@@ -1,0 +1,55 @@
+"""Installs tilepy as a user would. These build from scratch and need the package index, so only CI names this file."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+CLEAN = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "TILEPY_", "MAKE"))}
+
+
+def run(*command, cwd, env=(), status=0):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "timeout": 600}
+    done = subprocess.run(list(map(str, command)), cwd=cwd, env=CLEAN | dict(env), **options)
+    assert done.returncode == status, done.stdout
+    return done.stdout
+
+
+@pytest.fixture
+def scripts(tmp_path):
+    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+    return tmp_path / "env/bin"
+
+
+def check_works(scripts, folder):
+    shutil.copytree(ROOT / "tutorials", folder / "tutorials")
+    bare = {"PATH": str(scripts), "TILEPY_CACHE_DIR": str(folder / "cache")}  # no compiler, no LLVM
+    assert f"in {scripts.parent}" in run(scripts / "tilepy", "info", cwd=folder, env=bare)
+    assert "matmul is right" in run(scripts / "python", "tutorials/03_matmul.py", cwd=folder, env=bare)
+    alias = "import triton; print(triton.jit.__module__)"
+    assert "tilepy.runtime.jit" in run(scripts / "tilepy", "run", "-c", alias, cwd=folder, env=bare)
+
+
+def test_the_wheel(scripts, tmp_path):
+    run("make", "wheel", cwd=ROOT)
+    (wheel,) = ROOT.glob(".whl/tilepy-*-cp311-abi3-*.whl")
+    assert wheel.stat().st_size < 30e6
+    assert [name for name in zipfile.ZipFile(wheel).namelist() if name.endswith(".so")] == ["tilepy/_core.abi3.so"]
+    run(scripts / "pip", "install", wheel, cwd=tmp_path)
+    check_works(scripts, tmp_path)
+
+
+def test_from_git(scripts, tmp_path):
+    found = run("sh", "scripts/find-llvm.sh", cwd=ROOT).strip()
+    run(scripts / "pip", "install", f"git+file://{ROOT}", cwd=tmp_path, env={"LLVM_CONFIG": found})
+    check_works(scripts, tmp_path)
+
+
+def test_without_llvm_pip_stops_with_the_line_that_installs_it(scripts, tmp_path):
+    output = run(scripts / "pip", "install", ROOT, cwd=tmp_path, env={"LLVM_CONFIG": "/absent/llvm-config"}, status=1)
+    assert "apt-get install llvm-22-dev" in output
