@@ -1,0 +1,99 @@
+"""Accumulations stay in each thread until their loop ends, and neighbouring reductions share a barrier."""
+
+import re
+
+import numpy as np
+import pytest
+from support import dev, host
+
+import tilepy
+import tilepy.language as tl
+
+
+def reductions(compiled):
+    return re.findall(r"= reduce .*", compiled.asm["ttgir"])
+
+
+def ends_after_loop(compiled):
+    return len(re.findall(r"^  %.* = reduce ", compiled.asm["ttgir"], re.MULTILINE))
+
+
+@tilepy.jit
+def faded_sums(x, fades, out, steps, ROWS: tl.constexpr, COLS: tl.constexpr, AXIS: tl.constexpr):
+    at = tl.arange(0, ROWS)[:, None] * COLS + tl.arange(0, COLS)[None, :]
+    kept = tl.arange(0, ROWS if AXIS else COLS)
+    total = kept.to(tl.float32) + 1
+    for step in range(steps):
+        total = total * tl.load(fades + step * 1024 + kept) + tl.sum(tl.load(x + step * ROWS * COLS + at), AXIS)
+    tl.store(out + kept, total)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((16, 64), 1), ((64, 32), 0), ((2, 1024), 1), ((4, 8), 1), ((6, 50), 1)])
+@pytest.mark.parametrize("steps", [0, 3])
+def test_scaled_sum(shape, axis, steps):
+    rng, kept = np.random.default_rng(0), shape[1 - axis]
+    x = rng.integers(-9, 9, (3, *shape)).astype(np.float32)
+    fades, out = rng.integers(-2, 3, (3, 1024)).astype(np.float32), dev(np.zeros(kept, np.float32))
+    compiled = faded_sums[(1,)](dev(x), dev(fades), out, steps, *shape, axis)
+    want = np.arange(kept) + 1.0
+    for step in range(steps):
+        want = want * fades[step, :kept] + x[step].sum(axis)
+    np.testing.assert_array_equal(host(out), want)
+    assert ends_after_loop(compiled) == 1
+
+
+@tilepy.jit
+def statistics(x, out, steps, BLOCK: tl.constexpr):
+    total, top, least, parity = 7, -5, 1000, 3
+    for step in range(steps):
+        v = tl.load(x + step * BLOCK + tl.arange(0, BLOCK))
+        total += tl.sum(v)
+        top = tl.maximum(tl.max(v), top)
+        least = tl.minimum(least, tl.min(v))
+        parity ^= tl.xor_sum(v)
+    tl.store(out, total)
+    tl.store(out + 1, top)
+    tl.store(out + 2, least)
+    tl.store(out + 3, parity)
+
+
+@pytest.mark.parametrize("block", [16, 128, 2048])
+def test_scalar_accumulations(block):
+    x, out = np.random.default_rng(1).integers(-900, 900, 3 * block, np.int32), dev(np.zeros(4, np.int32))
+    compiled = statistics[(1,)](dev(x), out, 3, block)
+    assert list(host(out)) == [x.sum() + 7, x.max(), x.min(), np.bitwise_xor.reduce(x) ^ 3]
+    assert compiled.asm["ptx"].count("bar.sync") == (block > 32)
+
+
+@tilepy.jit
+def watched(x, out, steps, BLOCK: tl.constexpr):
+    total, peak = 0, 0
+    for step in range(steps):
+        v = tl.load(x + step * BLOCK + tl.arange(0, BLOCK))
+        total += tl.sum(v)
+        tl.store(out + 1 + step, total)
+        peak = peak * -1 + tl.max(v)
+    tl.store(out, peak)
+
+
+def test_totals_that_the_loop_needs_stay_whole():
+    x, out = np.random.default_rng(2).integers(-900, 900, (3, 512), np.int32), dev(np.zeros(4, np.int32))
+    compiled = watched[(1,)](dev(x), out, 3, 512)
+    assert list(host(out)) == [x.max(1) @ [1, -1, 1], *x.sum(1).cumsum()]
+    assert ends_after_loop(compiled) == 0
+
+
+@tilepy.jit
+def moments(x, out, BLOCK: tl.constexpr):
+    v = tl.load(x + tl.arange(0, BLOCK))
+    mean = tl.sum(v) / BLOCK
+    top = tl.max(v * v)
+    tl.store(out, tl.sum((v - mean) * top))
+    tl.store(out + 1, mean + top)
+
+
+def test_only_independent_reductions_merge():
+    x, out = np.random.default_rng(3).integers(-4, 5, 1024).astype(np.float32), dev(np.ones(2, np.float32))
+    compiled = moments[(1,)](dev(x), out, 1024)
+    np.testing.assert_allclose(host(out), [0, x.mean() + 16], atol=1e-2)
+    assert len(reductions(compiled)) == 2
