@@ -171,12 +171,19 @@ static void publish_shared(Lower *l) {
     nv_instruction(l, "fence.proxy.async.shared::cta;", "", 0, NULL);
 }
 
+/* The blocks of a spread program are neighbours along x. */
+static Reg in_programs(Lower *l, const char *blocks, int axis) {
+    Reg value = special_register(l, blocks, axis);
+    int spread_bits = axis ? 0 : log2_ceil((uint64_t)l->c->plan.spread);
+    return spread_bits ? LLVMBuildLShr(l->e.b, value, emit_i32(&l->e, spread_bits), "") : value;
+}
+
 static Reg program_id(Lower *l, int axis) {
-    return special_register(l, "ctaid", axis);
+    return in_programs(l, "ctaid", axis);
 }
 
 static Reg num_programs(Lower *l, int axis) {
-    return l->c->plan.persistent ? l->own->grid[axis] : special_register(l, "nctaid", axis);
+    return l->c->plan.persistent ? l->own->grid[axis] : in_programs(l, "nctaid", axis);
 }
 
 static void barrier(Lower *l) {
@@ -215,7 +222,7 @@ static bool lower_op(Lower *l, Op *op) {
     case OP_BOX_STORE: nv_lower_box_store(l, op); break;
     case OP_BLOCK_ID: lower_define_scalar(l, op->results[0], special_register(l, "ctaid", 0)); break;
     case OP_BLOCK_COUNT: lower_define_scalar(l, op->results[0], special_register(l, "nctaid", 0)); break;
-    default: return false;
+    default: return nv_lower_spread(l, op);
     }
     return true;
 }
@@ -236,4 +243,5 @@ const Backend nv_backend = {
     .load_matrices = nv_load_matrices,
     .store_matrices = nv_store_matrices,
     .reduce_warp = nv_reduce_warp,
+    .exchange_mail = nv_exchange_mail,
 };

@@ -146,7 +146,7 @@ static void forget_global(const Barriers *b, Pending pending) {
 
 static void visit(Barriers *b, Region *region, Pending pending) {
     FOR_OPS (op, region) {
-        if (op->code == OP_BARRIER) {
+        if (op->code == OP_BARRIER || op->code == OP_SPREAD_BARRIER) {
             clear(b, pending);
         } else if (op->code == OP_NEXT) {
             if (op->target->code == OP_FOR && value_from(op->target->operands[FOR_START], OP_BLOCK_ID))

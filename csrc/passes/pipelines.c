@@ -32,7 +32,9 @@ static const Pass gpu_passes[] = {
     {"rings", pass_rings},
     {"dce", pass_dce},
     {"roles", pass_roles},
+    {"spread", pass_spread},
     {"layouts", pass_layouts},
+    {"reductions", pass_reductions},
     {"box_stores", pass_box_stores},
     {"dce", pass_dce},
     {"persistent", pass_persistent},
@@ -41,6 +43,7 @@ static const Pass gpu_passes[] = {
     {"dce", pass_dce},
     {"allocate", pass_allocate},
     {"barriers", pass_barriers},
+    {"mailboxes", pass_mailboxes},
 };
 /* clang-format on */
 

@@ -270,7 +270,7 @@ static int power_of_two_parts(int64_t whole, int64_t part) {
 void pass_spread(Compile *c) {
     Spread s = {.c = c, .parts = 1};
     FOR_OPS_DEEP (op, c->kernel) {
-        if (op->code == OP_DOT)
+        if (op->code == OP_DOT || op->code == OP_MMA)
             return;
         for (int axis = 0; op->result_count && axis < op->results[0]->type->rank; axis++)
             s.length = MAX(s.length, op->results[0]->type->shape[axis]);
