@@ -31,6 +31,8 @@ typedef struct SimLaunch {
  * only read by a run, which takes a session of its own. */
 SimProgram *sim_parse(Session *s, const char *ptx, const char *symbol);
 void sim_run(Session *s, const SimProgram *program, const SimLaunch *launch);
+int sim_parameter_count(const SimProgram *program);
+size_t sim_parameter_bytes(const SimProgram *program, int index);
 
 /* Stands in for cuTensorMapEncodeTiled, given the plan's evaluated nodes. Returns NULL, or the rule that is broken. */
 const char *sim_encode_tensor_map(void *encoded, const TensorMap *map, const Interval *values);
