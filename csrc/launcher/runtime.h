@@ -47,5 +47,7 @@ extern const Runtime simulator_runtime, cuda_runtime;
 /* The device that the tensors decide on; NULL with an exception that names the one at fault. */
 const Device *device_for(const Arguments *a);
 const Device *simulator_device(const char *target);
+/* _core.simulate: runs PTX text that did not come from the compiler. */
+PyObject *simulator_run_text(PyObject *module, PyObject *args);
 
 #endif

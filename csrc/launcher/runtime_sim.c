@@ -37,8 +37,7 @@ const Device *simulator_device(const char *name) {
 
 static void parse(void *data) {
     Parsed *parsed = data;
-    parsed->program =
-        sim_parse(&parsed->s, tp_format(&parsed->s, "%s", parsed->ptx), tp_format(&parsed->s, "%s", parsed->symbol));
+    parsed->program = sim_parse(&parsed->s, parsed->ptx, parsed->symbol);
 }
 
 static void free_parsed(Parsed *parsed) {
@@ -50,19 +49,25 @@ static void free_capsule(PyObject *capsule) {
     free_parsed(PyCapsule_GetPointer(capsule, NULL));
 }
 
-static PyObject *parse_code(PyObject *code) {
+/* Without a symbol, the first kernel. */
+static PyObject *parse_text(const char *ptx, const char *symbol) {
     Parsed *parsed = calloc(1, sizeof *parsed);
     if (!parsed)
         return PyErr_NoMemory();
-    PyObject *ptx = PyObject_GetAttrString(code, "ptx"), *symbol = ptx ? PyObject_GetAttrString(code, "symbol") : NULL;
-    PyObject *capsule = NULL;
-    parsed->ptx = symbol ? PyUnicode_AsUTF8AndSize(ptx, NULL) : NULL;
-    parsed->symbol = parsed->ptx ? PyUnicode_AsUTF8AndSize(symbol, NULL) : NULL;
-    if (parsed->symbol)
-        capsule =
-            tp_try(&parsed->s, parse, parsed) ? PyCapsule_New(parsed, NULL, free_capsule) : failure_raise(&parsed->s);
+    parsed->ptx = ptx;
+    parsed->symbol = symbol;
+    PyObject *capsule =
+        tp_try(&parsed->s, parse, parsed) ? PyCapsule_New(parsed, NULL, free_capsule) : failure_raise(&parsed->s);
     if (!capsule)
         free_parsed(parsed);
+    return capsule;
+}
+
+static PyObject *parse_code(PyObject *code) {
+    PyObject *ptx = PyObject_GetAttrString(code, "ptx"), *symbol = ptx ? PyObject_GetAttrString(code, "symbol") : NULL;
+    const char *text = symbol ? PyUnicode_AsUTF8AndSize(ptx, NULL) : NULL;
+    const char *name = text ? PyUnicode_AsUTF8AndSize(symbol, NULL) : NULL;
+    PyObject *capsule = name ? parse_text(text, name) : NULL;
     Py_XDECREF(symbol);
     Py_XDECREF(ptx);
     return capsule;
@@ -136,30 +141,17 @@ static SimBuffer *read_buffers(PyObject *spans) {
     return buffers;
 }
 
-static int run_launch(const Launch *launch) {
-    const Arguments *a = launch->arguments;
-    const Plan *plan = &launch->program->plan;
-    PyObject *spans = call_python("tilepy._arguments", "host_spans", "(Oi)", a->on_host ? a->on_host : Py_None,
-                                  a->has_addresses || launch->program->reads_addresses);
-    SimBuffer *buffers = spans ? read_buffers(spans) : NULL;
-    if (!buffers) {
-        Py_XDECREF(spans);
+static int run_program(PyObject *capsule, SimLaunch launch, PyObject *spans) {
+    SimBuffer *buffers = read_buffers(spans);
+    if (!buffers)
         return -1;
-    }
-    const char *seed = getenv("TILEPY_SIMULATE_SEED");
-    const Parsed *parsed = PyCapsule_GetPointer(launch->loaded.function, NULL);
-    Run run = {.program = parsed->program};
-    run.launch = (SimLaunch){.grid = {launch->blocks[0], launch->blocks[1], launch->blocks[2]},
-                             .threads = plan->threads,
-                             .cluster = MAX(plan->cluster, 1),
-                             .shared_bytes = plan->shared_bytes,
-                             .params = launch->params,
-                             .buffers = buffers,
-                             .buffer_count = (int)PyList_Size(spans),
-                             .seed = seed ? strtoull(seed, NULL, 0) : 0,
-                             .print = print,
-                             .interrupted = interrupted,
-                             .context = &run};
+    const Parsed *parsed = PyCapsule_GetPointer(capsule, NULL);
+    Run run = {.program = parsed->program, .launch = launch};
+    run.launch.buffers = buffers;
+    run.launch.buffer_count = (int)PyList_Size(spans);
+    run.launch.print = print;
+    run.launch.interrupted = interrupted;
+    run.launch.context = &run;
     run.thread = PyEval_SaveThread();
     bool done = tp_try(&run.s, simulate, &run);
     PyEval_RestoreThread(run.thread);
@@ -167,8 +159,70 @@ static int run_launch(const Launch *launch) {
         failure_raise(&run.s);
     tp_close(&run.s);
     free(buffers);
-    Py_DECREF(spans);
     return done && !run.failed ? 0 : -1;
 }
 
+static int run_launch(const Launch *launch) {
+    const Arguments *a = launch->arguments;
+    const Plan *plan = &launch->program->plan;
+    PyObject *spans = call_python("tilepy._arguments", "host_spans", "(Oi)", a->on_host ? a->on_host : Py_None,
+                                  a->has_addresses || launch->program->reads_addresses);
+    if (!spans)
+        return -1;
+    const char *seed = getenv("TILEPY_SIMULATE_SEED");
+    SimLaunch simulated = {.grid = {launch->blocks[0], launch->blocks[1], launch->blocks[2]},
+                           .threads = plan->threads,
+                           .cluster = MAX(plan->cluster, 1),
+                           .shared_bytes = plan->shared_bytes,
+                           .params = launch->params,
+                           .seed = seed ? strtoull(seed, NULL, 0) : 0};
+    int status = run_program(launch->loaded.function, simulated, spans);
+    Py_DECREF(spans);
+    return status;
+}
+
 const Runtime simulator_runtime = {begin, encode_map, run_launch, end};
+
+/* The addresses of a tuple of bytes objects, each at least as large as the parameter that it is for. */
+static void **read_parameters(const SimProgram *program, PyObject *values) {
+    int count = sim_parameter_count(program);
+    if (PyTuple_Size(values) != count)
+        return PyErr_Format(PyExc_TypeError, "the kernel has %d parameters", count), NULL;
+    void **params = (void **)calloc((size_t)count + 1, sizeof *params);
+    if (!params)
+        return PyErr_NoMemory(), NULL;
+    for (int i = 0; i < count; i++) {
+        PyObject *value = PyTuple_GetItem(values, i);
+        size_t bytes = sim_parameter_bytes(program, i);
+        if (!PyBytes_Check(value) || (size_t)PyBytes_Size(value) < bytes) {
+            free((void *)params);
+            return PyErr_Format(PyExc_TypeError, "parameter %d needs %zu bytes", i, bytes), NULL;
+        }
+        params[i] = PyBytes_AsString(value);
+    }
+    return params;
+}
+
+PyObject *simulator_run_text(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *ptx;
+    PyObject *values, *spans;
+    long long x, y, z;
+    unsigned long long seed;
+    SimLaunch launch = {0};
+    if (!PyArg_ParseTuple(args, "s(LLL)iiiO!O!K", &ptx, &x, &y, &z, &launch.threads, &launch.cluster,
+                          &launch.shared_bytes, &PyTuple_Type, &values, &PyList_Type, &spans, &seed))
+        return NULL;
+    launch.grid[0] = x;
+    launch.grid[1] = y;
+    launch.grid[2] = z;
+    launch.seed = seed;
+    PyObject *capsule = parse_text(ptx, NULL);
+    if (!capsule)
+        return NULL;
+    void **params = read_parameters(((const Parsed *)PyCapsule_GetPointer(capsule, NULL))->program, values);
+    launch.params = params;
+    int status = params ? run_program(capsule, launch, spans) : -1;
+    free((void *)params);
+    Py_DECREF(capsule);
+    return status < 0 ? NULL : Py_NewRef(Py_None);
+}

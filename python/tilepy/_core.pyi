@@ -75,3 +75,14 @@ def dlpack_export(
 ) -> object: ...
 def cuda_call(device: int | None, symbol: str, /, *args: int | bytearray) -> None: ...
 def cuda_load(program: Program, device: int, /) -> int: ...
+def simulate(
+    ptx: str,
+    grid: tuple[int, int, int],
+    threads: int,
+    cluster: int,
+    shared_bytes: int,
+    parameters: tuple[bytes, ...],
+    spans: list[tuple[str, int, int, bool]],
+    seed: int,
+    /,
+) -> None: ...
