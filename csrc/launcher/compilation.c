@@ -25,7 +25,15 @@ static void walk(void *data) {
     options->dump_folder = keep(job->c, options->dump_folder);
     options->assembler_path = keep(job->c, options->assembler_path);
     options->libdevice_path = keep(job->c, options->libdevice_path);
-    walk_kernel(job->c, job->function, job->arguments, job->dependencies);
+    if (!PyUnicode_Check(job->function)) {
+        walk_kernel(job->c, job->function, job->arguments, job->dependencies);
+        return;
+    }
+    Py_ssize_t length = 0; /* IR text stands in for the function */
+    const char *text = PyUnicode_AsUTF8AndSize(job->function, &length);
+    if (!text)
+        tp_fail(&job->c->s, FAIL_PYTHON, NULL, "the IR is not valid text");
+    ir_parse(job->c, text, (size_t)length);
 }
 
 /* The grid becomes three more parameters, and each program's place in it follows from its number on axis 0. */

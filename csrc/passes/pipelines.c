@@ -167,14 +167,26 @@ static void lay_out(Compile *c) {
     }
 }
 
+/* All that is left to do for IR that was read with its layouts. */
+static void place_in_shared_memory(Compile *c) {
+    int first = 0;
+    while (pass_at(first)->run != pass_allocate)
+        first++;
+    run_all(c, first, COUNT_OF(tile_passes) + COUNT_OF(gpu_passes));
+}
+
 void compile_optimize(Compile *c) {
     ir_resolve(c);
     dump(c, 0, "walk");
     if (c->options.verify)
         ir_verify(c, "the front end");
     c->plan.threads = c->options.num_warps << c->target->lane_bits;
-    run_all(c, 0, COUNT_OF(tile_passes));
-    ir_print(c, &c->ttir, PRINT_FACTS);
-    lay_out(c);
+    if (c->stage == STAGE_LAID_OUT) {
+        place_in_shared_memory(c);
+    } else {
+        run_all(c, 0, COUNT_OF(tile_passes));
+        ir_print(c, &c->ttir, PRINT_FACTS);
+        lay_out(c);
+    }
     ir_print(c, &c->ttgir, 0);
 }
