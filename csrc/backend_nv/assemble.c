@@ -160,17 +160,21 @@ static void spawn(Assembler *a) {
 /* A process that ignores SIGCHLD gets no status; the missing output then shows a failure. */
 static int wait_for(Assembler *a) {
     int status = 0;
-    while (a->child && waitpid(a->child, &status, 0) < 0 && errno == EINTR)
-        continue;
+    do
+        tp_check_interrupt(&a->c->s);
+    while (waitpid(a->child, &status, 0) < 0 && errno == EINTR);
     a->child = 0;
     return status;
 }
 
-/* A child that was given no PTX ends by itself. */
+/* The child is killed only while it is known to be ours, as its number may have been reused. */
 static void release(void *data) {
     Assembler *a = data;
     close_feed(a);
-    wait_for(a);
+    if (a->child && waitpid(a->child, NULL, WNOHANG) == 0 && kill(a->child, SIGKILL) == 0)
+        while (waitpid(a->child, NULL, 0) < 0 && errno == EINTR)
+            continue;
+    a->child = 0;
     for (int i = 0; i < FILE_COUNT; i++)
         close_file(&a->files[i]);
 }

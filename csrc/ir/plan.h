@@ -62,6 +62,9 @@ typedef struct Plan {
     /* Blocks loop over the programs: launch a one-axis grid of at most as many blocks as are resident at once, and
      * at most as many as there are programs, in whole clusters. */
     bool persistent;
+    /* The kernel may start before the one ahead of it in the stream has finished, so it must wait for that one
+     * (SPECIAL_GRID_WAIT) before it touches global memory. `launch_pdl` has the same effect on the launch. */
+    bool dependent;
     int node_count, guard_count, map_count;
     PlanNode nodes[MAX_PLAN_NODES];
     Guard guards[MAX_GUARDS];

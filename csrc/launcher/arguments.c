@@ -38,12 +38,12 @@ static int alignment_log_of(uint64_t bits) {
 /* ---- Constants ---- */
 
 static int put_object(Arguments *a, PyObject *object) {
-    PyObject *id = PyLong_FromVoidPtr(object);
+    PyObject *id = PyUnicode_CheckExact(object) ? Py_NewRef(object) : PyLong_FromVoidPtr(object);
     if (!id)
         return -1;
     PyObject *known = Py_XNewRef(PyDict_GetItemWithError(a->constants, id));
     Py_DECREF(id);
-    if (!known)
+    if (!known && !PyErr_Occurred())
         known = call_python("tilepy._arguments", "intern_constant", "(OO)", a->constants, object);
     Py_XDECREF(known); /* the dict keeps it */
     return known ? put(a, TAG_OBJECT, (uintptr_t)known, 8) : -1;
@@ -98,6 +98,8 @@ static int gather_constant(Arguments *a, PyObject *object) {
     if (PyTuple_Check(object) || PyList_Check(object))
         return PyObject_Size(object) > MAX_INLINE_CONSTANTS ? put_object(a, object)
                                                             : gather_items(a, TAG_CONSTANTS, object, 0, -1);
+    if (PyUnicode_CheckExact(object))
+        return put_object(a, object);
     const TypeInfo *info = tensors_classify(object);
     if (!info)
         return -1;

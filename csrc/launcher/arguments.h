@@ -37,7 +37,7 @@ typedef struct Parameter {
 
 typedef struct Arguments {
     PyObject *kernel_name;
-    PyObject *constants; /* a dict: id -> object, and what makes objects equal -> object */
+    PyObject *constants; /* a dict: id -> object, and a string or what makes objects equal -> object */
     const Parameter *parameter;
     int depth;
 

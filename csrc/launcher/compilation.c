@@ -5,6 +5,7 @@
 #include "launcher/failure.h"
 #include "launcher/program.h"
 #include "launcher/settings.h"
+#include "launcher/work.h"
 
 static const char optimized_name[] = "tilepy.optimized", emitted_name[] = "tilepy.emitted";
 
@@ -71,13 +72,6 @@ static void optimize(void *data) {
 
 static void emit(void *data) {
     compile_emit(data);
-}
-
-static bool without_gil(Compile *c, void (*work)(void *), void *data) {
-    PyThreadState *thread = PyEval_SaveThread();
-    bool done = tp_try(&c->s, work, data);
-    PyEval_RestoreThread(thread);
-    return done;
 }
 
 static void free_capsule(PyObject *capsule) {
@@ -151,7 +145,7 @@ PyObject *compilation_optimize(PyObject *Py_UNUSED(module), PyObject *args, PyOb
     Compile *c = job.c = compile_new(target, &o);
     if (!c)
         return PyErr_NoMemory();
-    bool done = tp_try(&c->s, walk, &job) && without_gil(c, optimize, &job);
+    bool done = work_with_gil(&c->s, walk, &job) && work_without_gil(&c->s, optimize, &job);
     PyObject *capsule = done ? PyCapsule_New(c, optimized_name, free_capsule) : failure_raise(&c->s);
     if (!capsule) {
         compile_free(c);
@@ -161,14 +155,14 @@ PyObject *compilation_optimize(PyObject *Py_UNUSED(module), PyObject *args, PyOb
                          string_of(&c->ttgir), "located", string_of(&job.located), "plan", (const char *)&c->plan,
                          (Py_ssize_t)sizeof c->plan, "parameter_count", c->params.count, "read",
                          flags_of(c, c->param_read), "written", flags_of(c, c->param_written), "remarks", remarks_of(c),
-                         "reads_addresses", job.reads_addresses, "dependent", c->options.dependent_launch);
+                         "reads_addresses", job.reads_addresses, "dependent", c->options.dependent_launch || c->plan.dependent);
 }
 
 PyObject *compilation_emit(PyObject *Py_UNUSED(module), PyObject *capsule) {
     Compile *c = PyCapsule_GetPointer(capsule, optimized_name);
     if (!c || PyCapsule_SetName(capsule, emitted_name) < 0)
         return NULL;
-    if (!without_gil(c, emit, c))
+    if (!work_without_gil(&c->s, emit, c))
         return failure_raise(&c->s);
     return Py_BuildValue("(sNNNNii)", c->symbol, string_of(&c->llir), string_of(&c->assembly),
                          PyBytes_FromStringAndSize(c->binary.data, (Py_ssize_t)c->binary.length),

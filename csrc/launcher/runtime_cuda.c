@@ -16,17 +16,11 @@ static int out_of(const char *name, int64_t required, int64_t limit) {
     return -1;
 }
 
-/* A graph capture in the global mode forbids calls like this in every thread that has not asked for the relaxed one. */
 static int load_image(void **module, const char *image, char *log) {
-    int options[] = {NV_ERROR_LOG, NV_ERROR_LOG_BYTES}, mode = NV_CAPTURE_RELAXED;
+    int options[] = {NV_ERROR_LOG, NV_ERROR_LOG_BYTES};
     void *values[] = {log, (void *)(uintptr_t)(LOG_BYTES - 1)};
     PyThreadState *thread = PyEval_SaveThread();
-    int error = cuda.cuThreadExchangeStreamCaptureMode(&mode);
-    if (!error) {
-        error = cuda.cuModuleLoadDataEx(module, image, COUNT_OF(options), options, values);
-        int restored = cuda.cuThreadExchangeStreamCaptureMode(&mode);
-        error = error ? error : restored;
-    }
+    int error = cuda.cuModuleLoadDataEx(module, image, COUNT_OF(options), options, values);
     PyEval_RestoreThread(thread);
     return error;
 }
@@ -114,6 +108,15 @@ static int load(const Program *program, const CudaDevice *device, Loaded *loaded
     return plan->persistent ? count_resident(plan, device, loaded) : 0;
 }
 
+/* A graph capture in the global mode forbids such work in every thread that has not asked for the relaxed one. */
+static int load_beside_capture(const Program *program, const CudaDevice *device, Loaded *loaded) {
+    int mode = NV_CAPTURE_RELAXED;
+    if (CUDA(cuThreadExchangeStreamCaptureMode, &mode) < 0)
+        return -1;
+    int status = load(program, device, loaded), error = cuda.cuThreadExchangeStreamCaptureMode(&mode);
+    return status < 0 ? -1 : cuda_check(error, "cuThreadExchangeStreamCaptureMode");
+}
+
 static int begin(Launch *launch) {
     const CudaDevice *device = (const CudaDevice *)launch->device;
     if (cuda_enter(device, &launch->loaded.context, &launch->switched) < 0)
@@ -121,7 +124,7 @@ static int begin(Launch *launch) {
     Loaded *slot = &launch->program->loaded[device->base.ordinal % LOADED_SLOTS];
     if (slot->function && slot->context == launch->loaded.context) {
         launch->loaded = *slot;
-    } else if (load(launch->program, device, &launch->loaded) == 0) {
+    } else if (load_beside_capture(launch->program, device, &launch->loaded) == 0) {
         *slot = launch->loaded;
     } else {
         cuda_leave(launch->switched);

@@ -54,6 +54,11 @@ void tp_fail_resources(Session *s, const Loc *loc, const char *name, int64_t req
             (long long)limit);
 }
 
+void tp_check_interrupt(Session *s) {
+    if (s->interrupted && s->interrupted(s->interrupt_context))
+        tp_fail(s, FAIL_PYTHON, NULL, "interrupted");
+}
+
 void tp_defer(Session *s, void (*cleanup)(void *), void *data) {
     Cleanup *entry = malloc(sizeof *entry);
     if (!entry) {
@@ -84,6 +89,7 @@ void *tp_alloc(Session *s, size_t bytes) {
     bytes = (bytes + 15) & ~(size_t)15;
     ArenaChunk *chunk = s->chunks;
     if (!chunk || chunk->size - chunk->used < bytes) {
+        tp_check_interrupt(s);
         bool alone = bytes > CHUNK_BYTES / 4; /* then the open chunk stays open */
         size_t size = alone ? bytes : CHUNK_BYTES;
         ArenaChunk *fresh = calloc(1, sizeof *fresh + size);

@@ -37,6 +37,9 @@ typedef struct Session {
     struct ArenaChunk *chunks;
     struct Cleanup *cleanups;
     jmp_buf *exit;
+    /* May be NULL. If it says yes, it has set a Python exception. */
+    bool (*interrupted)(void *context);
+    void *interrupt_context;
     Failure failure;
     const Loc *failure_loc; /* may be NULL */
     char message[4096];
@@ -52,6 +55,8 @@ _Noreturn void tp_fail(Session *s, Failure kind, const Loc *loc, const char *for
 _Noreturn void tp_fail_resources(Session *s, const Loc *loc, const char *name, int64_t required, int64_t limit);
 /* Passes on the failure that an inner tp_try caught. */
 _Noreturn void tp_rethrow(Session *s);
+/* Fails with FAIL_PYTHON if the user has asked to stop. The arena calls it as it grows; so should any long wait. */
+void tp_check_interrupt(Session *s);
 
 /* Has `cleanup` run when the session closes, latest first. It runs at once if it cannot be recorded. */
 void tp_defer(Session *s, void (*cleanup)(void *), void *data);

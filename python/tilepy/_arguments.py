@@ -136,7 +136,7 @@ def intern_constant(constants: dict[Any, Any], value: object) -> object:
             import copy
 
             value = copy.deepcopy(value)
-    known = constants.setdefault(likeness, value)
+    known = constants.setdefault(value if type(value) is str else likeness, value)
     constants[id(known)] = known
     return known
 
