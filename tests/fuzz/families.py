@@ -1,0 +1,31 @@
+"""From a seed to a case: the kind of kernel, and the settings that it runs with."""
+
+import random
+
+from .case import Case
+from .products import Attention, Matmul, Recurrence
+from .statements import Statements
+
+FAMILIES = {"statements": Statements, "matmul": Matmul, "attention": Attention, "recurrence": Recurrence}
+WEIGHTS = (11, 5, 3, 1)
+FEATURES = (
+    *("signs", "wraps", "tma", "extents", "windows", "tma_store", "pipeline", "roles", "overlap"),
+    *("persistent", "clusters", "wgmma", "realign", "compact"),
+)
+
+
+def generate(seed, family=None, target=None):
+    """`target` is "cuda", "cpu", a GPU to simulate, or None to let the seed choose one to simulate."""
+    chosen = random.Random(f"family {seed}").choices(list(FAMILIES), WEIGHTS)[0]
+    writer = FAMILIES[family or chosen](random.Random(seed))
+    body = writer.kernel()
+    return Case(
+        body=body,
+        scalars=writer.scalars,
+        buffers=writer.buffers,
+        grid=writer.grid_shape(),
+        num_warps=writer.warps(),
+        num_stages=writer.pick(1, 2, 3, 3, 3, 4, 5),
+        disabled=",".join(writer.random.sample(FEATURES, writer.pick(0, 0, 0, 1, 2, 4))),
+        target=target or writer.pick("sm_90", "sm_90", "sm_90", "sm_80"),
+    )

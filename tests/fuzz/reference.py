@@ -1,0 +1,248 @@
+"""Runs a kernel's source as plain Python, with a `tl` made of NumPy."""
+
+import ast
+import builtins
+import functools
+
+import numpy as np
+
+from .tiles import DTYPES, EXACT, INTS, NUMBERS, Buffer, Pointer, Tile, Undefined, Window, exactly, literal, need, unify
+
+MAX_TRIPS = 400
+FP8_EXACT = 2**11  # Hopper's tensor cores sum fp8 products with few digits
+
+
+def widened(x):
+    if x.data.dtype.itemsize >= 4:
+        return x
+    return x.to("float32" if x.dtype in EXACT else "int32")
+
+
+def summed(x):
+    if x.dtype in EXACT or x.data.dtype.itemsize >= 4:
+        return x
+    return x.to("int32" if x.dtype in INTS[:4] else "uint32")
+
+
+def elementwise_extreme(function):
+    def extreme(x, y):
+        both_tiles = isinstance(x, Tile) and isinstance(y, Tile)
+        x, y = unify(x, y)
+        need(both_tiles or x.dtype in ("int32", "float32"), "a literal changes the type")
+        return exactly(function(x.wide(), y.wide()), "float32" if x.dtype == "bfloat16" else x.dtype, 0)
+
+    return staticmethod(extreme)
+
+
+def along(function, result=None):
+    def reduce(x, axis):
+        need(x.dtype in NUMBERS, "a type that is not modelled")
+        return exactly(function(x.wide(), axis), result or widened(x).dtype, 0)
+
+    return staticmethod(reduce)
+
+
+def slices(tiles, axis):
+    return [tuple(x.like(x.data.take(i, axis)) for x in tiles) for i in range(tiles[0].data.shape[axis])]
+
+
+def atomic(function):
+    def update(pointer, value, mask=None, sem=None):
+        need(value.dtype == pointer.buffer.dtype, "mixed types")
+        places, values = pointer.select(value, True if mask is None else mask.data)
+        if value.dtype in EXACT:
+            need(np.abs(values).sum() + np.abs(pointer.buffer.data).max() <= EXACT[value.dtype], "inexact")
+        function.at(pointer.buffer.data, places, values)
+
+    return staticmethod(update)
+
+
+class Language:
+    def __init__(self, program, programs):
+        self.program, self.programs, self.trips = program, programs, 0
+        vars(self).update({name: name for name in DTYPES})
+
+    maximum, minimum = elementwise_extreme(np.maximum), elementwise_extreme(np.minimum)
+    max, min = along(np.max), along(np.min)
+    argmax, argmin = along(np.argmax, "int32"), along(np.argmin, "int32")
+    atomic_add, atomic_max, atomic_xor = atomic(np.add), atomic(np.maximum), atomic(np.bitwise_xor)
+
+    def program_id(self, axis):
+        return literal(self.program[axis], "int32")
+
+    def num_programs(self, axis):
+        return literal(self.programs[axis], "int32")
+
+    def count_trip(self):
+        self.trips += 1
+        need(self.trips < MAX_TRIPS, "too many trips")
+
+    def range(self, *bounds, **options):
+        wide = any(getattr(bound, "dtype", None) == "int64" for bound in bounds)
+        for index in builtins.range(*bounds):
+            self.count_trip()
+            yield literal(index, "int64" if wide else "int32")
+
+    def debug_barrier(self):
+        pass
+
+    def arange(self, start, stop):
+        return Tile(np.arange(start, stop, dtype=np.int32), "int32")
+
+    def full(self, shape, value, dtype):
+        return exactly(np.full(shape, value), dtype)
+
+    def zeros(self, shape, dtype):
+        return self.full(shape, 0, dtype)
+
+    def cdiv(self, x, y):
+        return (x + (y - 1)) // y
+
+    def abs(self, x):
+        return exactly(np.abs(x.wide()), x.dtype, 0)
+
+    def exp2(self, x):
+        need(x.dtype == "float32" and np.all(x.data >= 0), "a fraction")
+        return exactly(np.exp2(x.wide()), x.dtype)
+
+    def multiple_of(self, x, amount):
+        need(x.data.flat[0] % amount == 0 and np.all(np.diff(x.data.ravel()) == 1), "a false promise")
+        return x
+
+    def max_contiguous(self, x, amount):
+        need(np.diff(x.data.reshape(-1, amount)) == 1, "a false promise")
+        return x
+
+    def where(self, condition, x, y):
+        need(condition.dtype == "int1", "a condition that is no truth value")
+        x, y = unify(x, y)
+        return x.like(np.where(condition.data, x.data, y.data))
+
+    def broadcast_to(self, x, shape):
+        return x.like(np.broadcast_to(x.data, shape))
+
+    def reshape(self, x, shape):
+        return x.like(x.data.reshape(shape))
+
+    def permute(self, x, order):
+        return x.like(x.data.transpose(order))
+
+    def trans(self, x):
+        return x.like(x.data.swapaxes(-1, -2))
+
+    def join(self, x, y):
+        x, y = unify(x, y)
+        return x.like(np.stack(np.broadcast_arrays(x.data, y.data), -1))
+
+    def split(self, x):
+        first, second = np.moveaxis(x.data, -1, 0)
+        return x.like(first), x.like(second)
+
+    def flip(self, x, axis):
+        return x.like(np.flip(x.data, axis))
+
+    def sort(self, x, descending=False):
+        rising = np.sort(x.wide(), -1)
+        return exactly(np.flip(rising, -1) if descending else rising, x.dtype, 0)
+
+    def gather(self, x, index, axis):
+        need((index.data >= 0) & (index.data < x.data.shape[axis]), "an index out of range")
+        need(np.delete(index.data.shape, axis).tolist() == np.delete(x.data.shape, axis).tolist(), "shapes differ")
+        return x.like(np.take_along_axis(x.data, index.data, axis))
+
+    def histogram(self, x, bins):
+        need((x.data >= 0) & (x.data < bins), "a value out of range")
+        return exactly(np.bincount(x.data, minlength=bins), "int32")
+
+    def sum(self, x, axis):
+        x = summed(x)
+        return exactly(x.wide().sum(axis, x.wide().dtype), x.dtype, np.abs(x.wide()).sum(axis))
+
+    def xor_sum(self, x, axis):
+        return x.like(np.bitwise_xor.reduce(x.data, axis))
+
+    def cumsum(self, x, axis, reverse=False):
+        need(x.data.dtype.itemsize >= 4, "a type that is not modelled")
+        values = np.flip(x.wide(), axis) if reverse else x.wide()
+        sums = values.cumsum(axis, values.dtype)
+        return exactly(np.flip(sums, axis) if reverse else sums, x.dtype, np.abs(values).sum(axis))
+
+    def reduce(self, tiles, axis, combine):
+        need(len({x.data.shape for x in tiles}) == 1, "shapes differ")
+        return functools.reduce(lambda earlier, later: combine(*earlier, *later), slices(tiles, axis))
+
+    def associative_scan(self, tiles, axis, combine, reverse=False):
+        need(len({x.data.shape for x in tiles}) == 1, "shapes differ")
+        order = -1 if reverse else 1
+        first, *rest = slices(tiles, axis)[::order]
+        done = [first]
+        for later in rest:
+            done.append(combine(*done[-1], *later))
+        return [x.like(np.stack([each[i].data for each in done[::order]], axis)) for i, x in enumerate(tiles)]
+
+    def dot(self, a, b, acc=None, input_precision=None):
+        need(a.dtype == b.dtype and a.data.ndim == b.data.ndim > 1, "factors that do not match")
+        dtype = {"int8": "int32", "float64": "float64"}.get(a.dtype, "float32")
+        x, y = a.data.astype(np.float64), b.data.astype(np.float64)
+        need(np.abs(x).max() <= 2**11 and np.abs(y).max() <= 2**11, "inexact as tf32")
+        product, sizes = x @ y, np.abs(x) @ np.abs(y)
+        if acc is not None:
+            need(acc.dtype == dtype and acc.data.shape == product.shape, "an accumulator that does not match")
+            product, sizes = product + acc.data, sizes + np.abs(acc.data.astype(np.float64))
+        need(sizes <= (FP8_EXACT if a.dtype.startswith("float8") else 2**31 - 1), "inexact")
+        return exactly(product, dtype, sizes)
+
+    def make_block_ptr(self, base, shape, strides, offsets, block_shape, order):
+        return Window(base, shape, strides, block_shape, offsets)
+
+    def advance(self, window, steps):
+        offsets = [int(at) + int(step) for at, step in zip(window.offsets, steps, strict=True)]
+        return Window(window.base, window.shape, window.strides, window.block, offsets)
+
+    def make_tensor_descriptor(self, base, shape, strides, block_shape):
+        return Window(base, shape, strides, block_shape)
+
+    def load(self, pointer, mask=None, other=0, boundary_check=(), **hints):
+        if isinstance(pointer, Window):
+            pointer, inside = pointer.at(pointer.offsets, boundary_check)
+            return pointer.load(inside, 0)
+        need(mask is None or mask.dtype == "int1", "a mask that is no truth value")
+        return pointer.load(True if mask is None else mask.data, other)
+
+    def store(self, pointer, value, mask=None, boundary_check=()):
+        need(mask is None or mask.dtype == "int1", "a mask that is no truth value")
+        inside = True if mask is None else mask.data
+        if isinstance(pointer, Window):
+            pointer, inside = pointer.at(pointer.offsets, boundary_check)
+        pointer.store(value, inside)
+
+
+def compiled(source):
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.While):
+            node.body.insert(0, ast.parse("tl.count_trip()").body[0])
+    return compile(tree, "<reference>", "exec")
+
+
+def evaluate(case, **names_in_scope):
+    """The buffers after the launch, by name. Raises Undefined if there is no one right answer."""
+    names = case.parameters()
+    buffers = {name: Buffer(name, case.buffers[name][0]) for name in names if name in case.buffers}
+    arguments = [Pointer(buffers[n]) if n in buffers else literal(case.scalars[n], "int32") for n in names]
+    try:
+        code = compiled(case.source())
+        grid = (*case.grid, 1, 1)[:3]
+        for program, place in enumerate(np.ndindex(grid)):
+            tl = Language(place, grid)
+            scope = {"tl": tl, "range": tl.range, "jit": lambda function: function} | names_in_scope
+            exec(code, scope)
+            for buffer in buffers.values():
+                buffer.program = program
+            with np.errstate(all="ignore"):
+                scope["kernel"](*arguments)
+    except (ArithmeticError, AttributeError, LookupError, NameError, SyntaxError, TypeError, ValueError) as error:
+        raise Undefined(repr(error)) from error
+    for buffer in buffers.values():
+        buffer.check_races()
+    return buffers

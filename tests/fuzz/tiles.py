@@ -1,0 +1,237 @@
+"""Tiles, pointers and memory in NumPy, with the language's rules and nothing of the compiler."""
+
+import operator
+import zlib
+
+import ml_dtypes
+import numpy as np
+
+INTS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
+DTYPES = {name: np.dtype(name) for name in (*INTS, "float16", "float32", "float64")} | {
+    "int1": np.dtype(bool),
+    "bfloat16": np.dtype(ml_dtypes.bfloat16),
+    "float8e5": np.dtype(ml_dtypes.float8_e5m2),
+    "float8e4nv": np.dtype(ml_dtypes.float8_e4m3fn),
+}
+# Floats hold only integers, and up to these sizes they hold them all; so no order of summing changes a result.
+EXACT = {"float8e5": 8, "float8e4nv": 16, "bfloat16": 2**8, "float16": 2**11, "float32": 2**24, "float64": 2**50}
+DATA_BOUND = 4
+MAX_BUFFER = 2**22
+
+
+class Undefined(Exception):
+    """The kernel has no single right result, or steps outside the part of the language that is modelled here."""
+
+
+def need(condition, reason):
+    if condition is not True and not np.all(condition):
+        raise Undefined(reason)
+
+
+def exactly(values, dtype, sizes=None):
+    """A tile from float64 or integer values; `sizes` bounds the partial sums that led to them."""
+    if dtype in EXACT:
+        sizes = np.abs(values if sizes is None else sizes)
+        need((sizes <= EXACT[dtype]) | (sizes == np.inf), "inexact")
+    return Tile(np.asarray(values).astype(DTYPES[dtype]), dtype)
+
+
+def literal(value, dtype):
+    if isinstance(value, Tile):
+        return value
+    need(dtype != "int1" and (dtype in EXACT or isinstance(value, int)), "a literal of another kind")
+    if dtype in INTS:
+        need(np.iinfo(dtype).min <= value <= np.iinfo(dtype).max, "a literal out of range")
+    return exactly(value, dtype)
+
+
+def unify(x, y):
+    x, y = (x, literal(y, x.dtype)) if isinstance(x, Tile) else (literal(x, y.dtype), y)
+    if {x.dtype, y.dtype} == {"int32", "int64"}:
+        return x.to("int64"), y.to("int64")
+    need(x.dtype == y.dtype, "mixed types")
+    return x, y
+
+
+def divide(x, y):
+    need((y != 0) & ~((x == np.iinfo(x.dtype).min) & (y == -1)), "division overflows")
+    return (x - np.fmod(x, y)) // y
+
+
+def remainder(x, y):
+    return x - divide(x, y) * y
+
+
+def shifting(shift):
+    def checked(x, y):
+        need((y >= 0) & (y < 8 * x.dtype.itemsize), "an overlong shift")
+        return shift(x, y)
+
+    return checked
+
+
+def arithmetic(function, dtypes, result=None):
+    def forward(x, y):
+        if isinstance(y, Pointer):
+            return NotImplemented
+        x, y = unify(x, y)
+        need(x.dtype in dtypes, "a type that is not modelled")
+        return exactly(function(x.wide(), y.wide()), result or x.dtype)
+
+    return forward, lambda y, x: forward(x, y)
+
+
+NUMBERS = (*INTS, "float16", "bfloat16", "float32", "float64")
+
+
+class Tile:
+    def __init__(self, data, dtype):
+        self.data, self.dtype = np.asarray(data), dtype
+
+    __add__, __radd__ = arithmetic(np.add, NUMBERS)
+    __sub__, __rsub__ = arithmetic(np.subtract, NUMBERS)
+    __mul__, __rmul__ = arithmetic(np.multiply, NUMBERS)
+    __floordiv__, __rfloordiv__ = arithmetic(divide, INTS)
+    __mod__, __rmod__ = arithmetic(remainder, INTS)
+    __lshift__, __rlshift__ = arithmetic(shifting(np.left_shift), INTS)
+    __rshift__, __rrshift__ = arithmetic(shifting(np.right_shift), INTS)
+    __and__, __rand__ = arithmetic(operator.and_, (*INTS, "int1"))
+    __or__, __ror__ = arithmetic(operator.or_, (*INTS, "int1"))
+    __xor__, __rxor__ = arithmetic(operator.xor, (*INTS, "int1"))
+    __lt__, __gt__ = arithmetic(operator.lt, NUMBERS, "int1")
+    __le__, __ge__ = arithmetic(operator.le, NUMBERS, "int1")
+    __eq__ = arithmetic(operator.eq, NUMBERS, "int1")[0]
+    __ne__ = arithmetic(operator.ne, NUMBERS, "int1")[0]
+    __hash__ = None
+
+    def wide(self):
+        return self.data.astype(np.float64) if self.dtype in EXACT else self.data
+
+    def like(self, data):
+        return Tile(data, self.dtype)
+
+    def __neg__(self):
+        return 0 - self
+
+    def __invert__(self):
+        return self.like(~self.data)
+
+    def __bool__(self):
+        need(self.dtype == "int1" and not self.data.shape, "a condition that is no scalar truth value")
+        return bool(self.data)
+
+    def __index__(self):
+        need(self.dtype in ("int32", "int64") and not self.data.shape, "a bound that is no scalar integer")
+        return int(self.data)
+
+    def __getitem__(self, axes):
+        return self.like(self.data[axes])
+
+    def to(self, dtype):
+        values = self.wide()
+        if dtype == "int1":
+            return Tile(values != 0, dtype)
+        if dtype in EXACT:
+            need(np.abs(values.astype(np.float64)) <= min(2**24, ml_dtypes.finfo(DTYPES[dtype]).max), "overflow")
+            values = values.astype(np.float32)
+        elif self.dtype in EXACT:
+            need((values >= np.iinfo(dtype).min) & (values <= np.iinfo(dtype).max), "out of an integer's range")
+        return Tile(values.astype(DTYPES[dtype]), dtype)
+
+
+class Buffer:
+    """An array that grows to the last element that the kernel touches, so that any access beyond is a fault."""
+
+    def __init__(self, name, dtype):
+        self.name, self.dtype = name, dtype
+        self.data = self.initial(1)
+        self.program = 0
+        self.touches = []  # (program, places, whether written)
+
+    def initial(self, size):
+        mixed = (np.arange(size, dtype=np.uint32) + np.uint32(zlib.crc32(self.name.encode()))) * np.uint32(0x9E3779B1)
+        mixed = (mixed ^ mixed >> 15) * np.uint32(0x85EBCA6B) >> 13
+        values = (mixed % (2 * DATA_BOUND + 1)).astype(np.int32) - DATA_BOUND
+        return (np.abs(values) if self.dtype.startswith("uint") else values).astype(DTYPES[self.dtype])
+
+    def reach(self, places):
+        need((places >= 0) & (places < MAX_BUFFER), "out of bounds")
+        size = int(np.max(places, initial=0)) + 1
+        if size > self.data.size:
+            self.data = np.concatenate([self.data, self.initial(size)[self.data.size :]])
+
+    def touch(self, places, written):
+        self.reach(places)
+        self.touches.append((self.program, places, written))
+
+    def check_races(self):
+        writer = np.full(self.data.size, -1)
+        for program, places, written in self.touches:
+            if written:
+                writer[places] = program
+        for program, places, _ in self.touches:
+            need((writer[places] == program) | (writer[places] < 0), "programs race")
+
+
+class Pointer:
+    def __init__(self, buffer, places=0):
+        self.buffer, self.places = buffer, np.asarray(places, np.int64)
+
+    def __add__(self, offset):
+        offset = literal(offset, "int32")
+        need(offset.dtype in INTS, "an offset that is no integer")
+        return Pointer(self.buffer, self.places + offset.data.astype(np.int64))
+
+    __radd__ = __add__
+
+    def __sub__(self, offset):
+        return self + -offset
+
+    def __getitem__(self, axes):
+        return Pointer(self.buffer, self.places[axes])
+
+    def load(self, mask, other):
+        places, mask = np.broadcast_arrays(self.places, mask)
+        self.buffer.touch(places[mask], written=False)
+        other = literal(other, self.buffer.dtype).to(self.buffer.dtype).data
+        loaded = np.broadcast_to(other, places.shape).copy()
+        loaded[mask] = self.buffer.data[places[mask]]
+        return Tile(loaded, self.buffer.dtype)
+
+    def select(self, value, mask):
+        """The places and values that a write with this mask has."""
+        mask = np.broadcast_to(mask, self.places.shape)
+        self.buffer.reach(self.places[mask])
+        return self.places[mask], np.broadcast_to(value.to(self.buffer.dtype).data, mask.shape)[mask]
+
+    def store(self, value, mask):
+        places, values = self.select(value, mask)
+        self.buffer.touch(places, written=True)
+        self.buffer.data[places] = values
+        need(self.buffer.data[places] == values, "two values for one place")
+
+
+class Window:
+    """A block pointer or a tensor descriptor."""
+
+    def __init__(self, base, shape, strides, block, offsets=None):
+        self.base, self.block, self.offsets = base, block, offsets
+        self.shape, self.strides = [int(n) for n in shape], [int(n) for n in strides]
+
+    def at(self, offsets, checked):
+        positions = [axis + int(start) for axis, start in zip(np.indices(self.block), offsets, strict=True)]
+        inside = [(at >= 0) & (at < size) for at, size in zip(positions, self.shape, strict=True)]
+        mask = np.ones(self.block, bool)
+        for axis in checked:
+            mask &= inside[axis]
+        need(~mask | np.all(inside, axis=0), "outside the tensor")
+        places = sum(at * stride for at, stride in zip(positions, self.strides, strict=True))
+        return Pointer(self.base.buffer, self.base.places + places), mask
+
+    def load(self, offsets):
+        pointer, mask = self.at(offsets, range(len(self.block)))
+        return pointer.load(mask, 0)
+
+    def store(self, offsets, value):
+        pointer, mask = self.at(offsets, range(len(self.block)))
+        pointer.store(value, mask)
