@@ -42,5 +42,6 @@ void pass_reductions(Compile *c);
 void pass_mailboxes(Compile *c);
 void pass_allocate(Compile *c);
 void pass_barriers(Compile *c);
+void pass_report(Compile *c);
 
 #endif

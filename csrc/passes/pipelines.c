@@ -44,6 +44,7 @@ static const Pass gpu_passes[] = {
     {"allocate", pass_allocate},
     {"barriers", pass_barriers},
     {"mailboxes", pass_mailboxes},
+    {"report", pass_report},
 };
 /* clang-format on */
 

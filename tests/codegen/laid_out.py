@@ -7,6 +7,7 @@ from support import dev, host
 
 import tilepy
 from tilepy import _core
+from tilepy.compiler._build import Options
 
 NAMES = {"int8": "i8", "int16": "i16", "int32": "i32", "int64": "i64", "float16": "f16", "float32": "f32"}
 NAMES["float64"] = "f64"
@@ -112,6 +113,12 @@ class Kernel:
     def text(self):
         body = "\n".join(self.lines)
         return f'kernel "case" stage=laid_out (%source: ptr "source", %sink: ptr "sink") {{\n{body}\nexit\n}}\n'
+
+    def remarks(self, gpu):
+        options = Options(num_warps=self.warps)._asdict()
+        tools = {"line_info": False, "dump": None, "ptxas": None, "libdevice": None}
+        _, outputs = _core.optimize(self.text(), (), [], gpu, 0, **options, **tools)
+        return [text for _, text in outputs["remarks"]]
 
     def run(self):
         """The outputs, in the order in which they were stored. `compiled` is kept."""

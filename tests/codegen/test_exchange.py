@@ -1,5 +1,6 @@
 """Every op that exchanges data between threads, over seeded random layouts. Each copy of a result is checked."""
 
+import os
 import random
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from laid_out import NAMES, Kernel, axis_bits, bits_of, random_layout, random_shape, spell, without_axis
 
 CASES = 6  # in one kernel
-SEEDS = range(int(__import__("os").environ.get("TILEPY_TEST_SEEDS", "8")))
+SEEDS = range(int(os.environ.get("TILEPY_TEST_SEEDS", "24")))
 DTYPES = [np.dtype(name) for name in NAMES]
 
 

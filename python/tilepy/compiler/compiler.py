@@ -130,7 +130,12 @@ class CompiledKernel(_core.Program):
 
     @cached_property
     def remarks(self) -> list[Remark]:
-        return [Remark(*(at[0][0], at[0][2]) if at else ("", 0), text) for at, text in self._outputs["remarks"]]
+        found = [Remark(*(at[0][0], at[0][2]) if at else ("", 0), text) for at, text in self._outputs["remarks"]]
+        if spilled := self._code.spill_bytes:
+            code = self._request.function.fn.__code__
+            text = f"kernel: each thread has {self._code.registers} registers and spills {spilled} bytes"
+            found.append(Remark(code.co_filename, code.co_firstlineno, f"{text}; smaller tiles or more warps may help"))
+        return found
 
     def _usage(self, assembled: int, attribute: int) -> int:
         """Without ptxas only the driver knows, once it has loaded the code."""
