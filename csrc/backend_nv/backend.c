@@ -1,7 +1,9 @@
 /* The kernel's frame on NVIDIA GPUs: parameters, thread numbers, warp roles, barriers and shuffles. */
 #include "backend_nv/nv.h"
+#include "passes/flow.h"
 
 enum { REGISTER_FILE = 65536, SHARED_PER_SM = 233472, SHARED_RESERVED = 1024, WARPGROUP = 128 };
+enum { FIRST_TURN_BARRIER = 3 }; /* after those of the block and of the two roles */
 
 void nv_instruction(Lower *l, const char *text, const char *constraints, int count, Reg *args) {
     emit_asm(&l->e, text, tp_format(&l->c->s, "%s%s~{memory}", constraints, *constraints ? "," : ""), l->e.none, count,
@@ -55,13 +57,6 @@ static unsigned attribute_kind(const char *name) {
     return LLVMGetEnumAttributeKindForName(name, strlen(name));
 }
 
-static const Op *find_roles(const Compile *c) {
-    FOR_OPS (op, c->kernel->regions[0])
-        if (op->code == OP_ROLES)
-            return op;
-    return NULL;
-}
-
 /* Registers a thread in a kernel with roles: at the start, then in the producer and in the consumers. */
 typedef struct RegisterSplit {
     int entry, role[2];
@@ -73,13 +68,14 @@ static RegisterSplit split_registers(const Compile *c, const Op *roles) {
     int entry = REGISTER_FILE / (two_fit ? 2 : 1) / threads / 8 * 8;
     if (entry >= 256)
         return (RegisterSplit){255, {0, 0}};
-    int producer = roles->attr[0] == 1 ? 24 : 56; /* one warp only starts TMA; four compute an address for each copy */
+    /* Starting TMA takes few registers; cp.async takes an address for each copy. */
+    int producer = roles->attr[0] > 1 ? 56 : flow_contains(roles, OP_COPY_ASYNC) ? 40 : 24;
     return (RegisterSplit){entry, {producer, MIN((entry * threads - producer * WARPGROUP) / consumers / 8 * 8, 256)}};
 }
 
 static void set_launch_bounds(Lower *l) {
     Compile *c = l->c;
-    const Op *roles = find_roles(c);
+    const Op *roles = flow_roles(c);
     int registers = roles ? split_registers(c, roles).entry : c->options.max_registers;
     add_text_attribute(&l->e, LLVMAttributeFunctionIndex, "nvvm.reqntid", tp_format(&c->s, "%d", c->plan.threads));
     if (registers)
@@ -141,6 +137,7 @@ static void begin_kernel(Lower *l, Reg *params) {
 static void end_kernel(Lower *l) {
     if (l->own->stores_boxes)
         nv_instruction(l, "cp.async.bulk.wait_group.read 0;", "", 0, NULL);
+    nv_end_rings(l);
 }
 
 static Reg is_producer(Lower *l) {
@@ -197,6 +194,16 @@ static void barrier(Lower *l) {
         emit_call(e, "llvm.nvvm.barrier.cta.sync.aligned.all", e->none, 1, REGS(emit_i32(e, 0)));
 }
 
+/* Each warpgroup waits at a barrier of its own, for itself and for the other's arrival. */
+static void lower_turn(Lower *l, TurnStep step) {
+    Emit *e = &l->e;
+    Reg group = LLVMBuildLShr(e->b, nv_warp(l), emit_i32(e, 2), "");
+    Reg owner = step == TURN_TAKE ? group : LLVMBuildXor(e->b, group, emit_i32(e, 1), "");
+    static const char *const texts[] = {"@$1 bar.arrive $0, 256;", "bar.sync $0, 256;", "bar.arrive $0, 256;"};
+    Reg args[] = {LLVMBuildAdd(e->b, owner, emit_i32(e, FIRST_TURN_BARRIER), ""), LLVMBuildIsNotNull(e->b, group, "")};
+    nv_instruction(l, texts[step], step == TURN_OPEN ? "r,b" : "r", step == TURN_OPEN ? 2 : 1, args);
+}
+
 static void trap(Lower *l) {
     nv_instruction(l, "trap;", "", 0, NULL);
 }
@@ -220,6 +227,7 @@ static bool lower_op(Lower *l, Op *op) {
     case OP_COPY_ASYNC: nv_lower_copy_async(l, op); break;
     case OP_BOX_LOAD: nv_lower_box_load(l, op); break;
     case OP_BOX_STORE: nv_lower_box_store(l, op); break;
+    case OP_TURN: lower_turn(l, (TurnStep)op->attr[0]); break;
     case OP_BLOCK_ID: lower_define_scalar(l, op->results[0], special_register(l, "ctaid", 0)); break;
     case OP_BLOCK_COUNT: lower_define_scalar(l, op->results[0], special_register(l, "nctaid", 0)); break;
     default: return nv_lower_spread(l, op);

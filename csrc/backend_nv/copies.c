@@ -46,7 +46,7 @@ typedef struct Box {
 } Box;
 
 static Box box_at(Lower *l, const Op *op, int first_coordinate, Reg inner, Reg outer) {
-    Box box = {.rank = op->operand_count - first_coordinate};
+    Box box = {.rank = l->c->plan.maps[op->attr[BOX_MAP]].rank};
     Text place = {0};
     box.args[2] = l->own->maps[op->attr[BOX_MAP]];
     for (int i = 0; i < box.rank; i++) {
@@ -59,27 +59,46 @@ static Box box_at(Lower *l, const Op *op, int first_coordinate, Reg inner, Reg o
     return box;
 }
 
+static void issue_load(Lower *l, Box *box, Reg condition, bool multicast) {
+    box->args[0] = condition;
+    const char *text = tp_format(&l->c->s,
+                                 NV_ONE_LANE("$0") "@p cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::"
+                                                   "complete_tx::bytes%s [$1], %s, [$3]%s;\n}",
+                                 box->rank, multicast ? ".multicast::cluster" : "", box->place, multicast ? ", 3" : "");
+    nv_instruction(l, text, box->constraints, 4 + box->rank, box->args);
+}
+
+/* Two blocks that load the same tile take its boxes in turn, and the first of them changes from slot to slot. */
+static void issue_paired_load(Lower *l, const Op *op, Box *box, Reg condition, int number) {
+    Emit *e = &l->e;
+    Reg same = lower_scalar(l, op->operands[op->operand_count - 1]);
+    Reg block = emit_call(e, "llvm.nvvm.read.ptx.sreg.ctaid.x", e->i32, 0, NULL);
+    Reg turn =
+        LLVMBuildAdd(e->b, LLVMBuildAdd(e->b, block, lower_scalar(l, op->operands[2]), ""), emit_i32(e, number), "");
+    Reg own = LLVMBuildAnd(e->b, same, LLVMBuildTrunc(e->b, turn, e->i1, ""), "");
+    issue_load(l, box, LLVMBuildAnd(e->b, condition, own, ""), true);
+    issue_load(l, box, LLVMBuildAnd(e->b, condition, LLVMBuildNot(e->b, same, ""), ""), false);
+}
+
 void nv_lower_box_load(Lower *l, Op *op) {
     Emit *e = &l->e;
     Value *handle = op->operands[0];
     const Type *type = handle->type;
     const Op *alloc = shared_allocation(handle);
-    int inner = (int)alloc->attr[ALLOC_INNER], outer = 1 - inner;
+    int inner = (int)alloc->attr[ALLOC_INNER], outer = 1 - inner, number = 0;
     int panel = (int)MAX(alloc->attr[ALLOC_SWIZZLE], 16) / scalar_bytes(type->scalar);
     BitMap bytes = shared_layout(handle);
+    Reg first_warp = l->thread_bits == 5 ? emit_const(e, TY_I1, 1) : LLVMBuildIsNull(e->b, nv_warp(l), "");
     for (int column = 0; column < type->shape[inner]; column += panel)
         for (int row = 0; row < type->shape[outer]; row += (int)op->attr[BOX_ROWS]) {
             uint32_t index = (uint32_t)(column << type_axis_shift(type, inner) | row << type_axis_shift(type, outer));
             Box box = box_at(l, op, 3, emit_i32(e, column), emit_i32(e, row));
-            box.args[0] = LLVMBuildIsNull(e->b, nv_warp(l), "");
             box.args[1] = nv_shared_address(l, lower_scalar(l, handle), (int)bitmap_apply(&bytes, index));
             box.args[3] = nv_full_signal(l, op->operands[1], op->operands[2]);
-            const char *text =
-                tp_format(&l->c->s,
-                          NV_ONE_LANE("$0") "@p cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::"
-                                            "complete_tx::bytes [$1], %s, [$3];\n}",
-                          box.rank, box.place);
-            nv_instruction(l, text, box.constraints, 4 + box.rank, box.args);
+            if (op->attr[BOX_PAIRED])
+                issue_paired_load(l, op, &box, first_warp, number++);
+            else
+                issue_load(l, &box, first_warp, false);
         }
 }
 

@@ -29,6 +29,7 @@ void nv_lower_warp_mma(Lower *l, Op *op);
 void nv_lower_warpgroup_mma(Lower *l, Op *op);
 void nv_lower_mma_wait(Lower *l, Op *op);
 void nv_begin_rings(Lower *l); /* at the kernel's start */
+void nv_end_rings(Lower *l);
 void nv_lower_ring_op(Lower *l, Op *op);
 void nv_lower_copy_async(Lower *l, Op *op);
 void nv_lower_box_load(Lower *l, Op *op);

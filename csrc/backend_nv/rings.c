@@ -38,8 +38,12 @@ static void initialize_signals(Lower *l, const Op *ring) {
     Text text = {0};
     for (int64_t i = 0; i < 2 * ring->attr[RING_SLOTS]; i++)
         text_printf(&l->c->s, &text, "mbarrier.init.shared.b64 [$0+%d], %d;\n", 8 * (int)i,
-                    i < ring->attr[RING_SLOTS] ? full : l->c->options.num_warps);
+                    i < ring->attr[RING_SLOTS] ? full : l->c->options.num_warps << ring->attr[RING_PAIRED]);
     nv_instruction(l, text.data, "r", 1, REGS(signal_of(l, ring, emit_i32(&l->e, 0), false)));
+}
+
+static bool is_paired(const Compile *c) {
+    return c->plan.persistent && c->plan.cluster > 1;
 }
 
 void nv_begin_rings(Lower *l) {
@@ -63,7 +67,18 @@ void nv_begin_rings(Lower *l) {
     if (c->plan.map_count)
         l->backend->publish_shared(l);
     emit_end_if(e, end);
-    emit_call(e, "llvm.nvvm.barrier.cta.sync.aligned.all", e->none, 1, REGS(emit_i32(e, 0)));
+    if (is_paired(c))
+        nv_instruction(l,
+                       "fence.mbarrier_init.release.cluster;\nbarrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;",
+                       "", 0, NULL);
+    else
+        emit_call(e, "llvm.nvvm.barrier.cta.sync.aligned.all", e->none, 1, REGS(emit_i32(e, 0)));
+}
+
+/* A block stays until the other has released its last slots. */
+void nv_end_rings(Lower *l) {
+    if (is_paired(l->c))
+        nv_instruction(l, "barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;", "", 0, NULL);
 }
 
 /* Waits at the cursor, where `active` holds if it is given; moves the cursor on; and returns the slot. */
@@ -100,11 +115,12 @@ static Reg acquire(Lower *l, const Op *ring) {
     return slot;
 }
 
-/* One lane arrives for its warp. */
+/* One lane arrives for its warp, in each block that fills the ring. */
 static void release(Lower *l, const Op *ring, const Op *op) {
     Emit *e = &l->e;
     Reg slot = lower_scalar(l, op->operands[1]);
-    Reg arrives = LLVMBuildIsNull(e->b, LLVMBuildAnd(e->b, l->thread, emit_i32(e, 31), ""), "");
+    Reg lane = LLVMBuildAnd(e->b, l->thread, emit_i32(e, 31), "");
+    Reg arrives = LLVMBuildICmp(e->b, LLVMIntULE, lane, emit_i32(e, ring->attr[RING_PAIRED]), "");
     if (!value_from(op->operands[1], OP_RING_WAIT))
         arrives = LLVMBuildAnd(e->b, arrives, LLVMBuildICmp(e->b, LLVMIntSGE, slot, emit_i32(e, 0), ""), "");
     const Op *before = op->prev;
@@ -112,8 +128,16 @@ static void release(Lower *l, const Op *ring, const Op *op) {
         before = before->prev;
     if (!before || before->code != OP_MMA_WAIT) /* which has brought the lanes together already */
         emit_call(e, "llvm.nvvm.bar.warp.sync", e->none, 1, REGS(emit_i32(e, -1)));
-    nv_instruction(l, "@$1 mbarrier.arrive.shared.b64 _, [$0];", "r,b", 2,
-                   REGS(signal_of(l, ring, slot, true), arrives));
+    if (!ring->attr[RING_PAIRED]) {
+        nv_instruction(l, "@$1 mbarrier.arrive.shared.b64 _, [$0];", "r,b", 2,
+                       REGS(signal_of(l, ring, slot, true), arrives));
+        return;
+    }
+    Reg block = LLVMBuildAnd(e->b, lane, emit_i32(e, 1), "");
+    Reg first = emit_asm(e, "mapa.shared::cluster.u32 $0, $1, $2;", "=r,r,r", e->i32, 2,
+                         REGS(signal_of(l, ring, emit_i32(e, 0), true), block), false);
+    Reg signal = LLVMBuildAdd(e->b, first, LLVMBuildShl(e->b, slot, emit_i32(e, 3), ""), "");
+    nv_instruction(l, "@$1 mbarrier.arrive.shared::cluster.b64 _, [$0];", "r,b", 2, REGS(signal, arrives));
 }
 
 void nv_lower_ring_op(Lower *l, Op *op) {

@@ -35,6 +35,7 @@ const Target *target_at(int index);          /* NULL past the last */
     X(PIPELINE, "pipeline")                                                                                            \
     X(ROLES, "roles")     /* warp specialisation */                                                                    \
     X(OVERLAP, "overlap") /* of arithmetic with tensor-core work */                                                    \
+    X(TURNS, "turns")     /* of two warpgroups at the tensor cores */                                                  \
     X(PERSISTENT, "persistent")                                                                                        \
     X(CLUSTERS, "clusters")                                                                                            \
     X(WGMMA, "wgmma")                                                                                                  \

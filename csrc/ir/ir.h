@@ -105,8 +105,8 @@ enum { DOT_TF32, DOT_PROMOTE_EVERY };
 enum { PRINT_HEX, PRINT_UNSIGNED_MASK, PRINT_MASKED };
 enum { ALLOC_SLOTS, ALLOC_INNER, ALLOC_SWIZZLE, ALLOC_RING };
 enum { MMA_UNIT, MMA_K_RUN };
-enum { RING_SLOTS, RING_BOX_BYTES, RING_COPIES, RING_OWN_WARPS };
-enum { BOX_MAP, BOX_ROWS, BOX_ORDERED };
+enum { RING_SLOTS, RING_BOX_BYTES, RING_COPIES, RING_OWN_WARPS, RING_PAIRED };
+enum { BOX_MAP, BOX_ROWS, BOX_ORDERED, BOX_PAIRED = BOX_ORDERED };
 /* Of an ACCESS, along ATTR_AXIS and counting elements in aligned groups (powers of two; 0 reads as 1): */
 enum {
     ATTR_AXIS,     /* the axis on which addresses are closest; also the axis of a reduce, scan, gather or butterfly */
@@ -126,6 +126,7 @@ enum { FOR_START, FOR_STOP, FOR_STEP, FOR_INITIAL };                 /* operands
 /* fcmp takes the first six. */
 typedef enum Predicate { CMP_EQ, CMP_NE, CMP_LT, CMP_LE, CMP_GT, CMP_GE, CMP_ULT, CMP_ULE, CMP_UGT, CMP_UGE } Predicate;
 typedef enum Unit { UNIT_FMA, UNIT_WARP, UNIT_WARPGROUP } Unit;
+typedef enum TurnStep { TURN_OPEN, TURN_TAKE, TURN_PASS } TurnStep;
 typedef enum HintKind { HINT_MULTIPLE, HINT_CONTIGUOUS, HINT_CONSTANT } HintKind;
 typedef enum CacheMode { CACHE_DEFAULT, CACHE_CA, CACHE_CG, CACHE_CS, CACHE_CV, CACHE_WB, CACHE_WT } CacheMode;
 typedef enum Eviction { EVICT_DEFAULT, EVICT_FIRST, EVICT_LAST } Eviction;

@@ -2,9 +2,17 @@
 #ifndef TP_PASSES_DOTS_H
 #define TP_PASSES_DOTS_H
 
+#include <stdlib.h>
+
 #include "ir/compile.h"
 
+/* For experiments with a heuristic. */
+#define TUNE(name, usual) (getenv("TP_" name) ? (int)strtol(getenv("TP_" name), NULL, 10) : (usual))
+
 Unit dot_unit(const Compile *c, const Op *dot);
+static inline bool mma_is_async(const Op *op) {
+    return op->code == OP_MMA && op->attr[MMA_UNIT] == UNIT_WARPGROUP;
+}
 /* Looks through transposes of the last two axes. */
 Value *dot_source(Value *operand);
 /* A buffer with the widest swizzle that the inner axis allows. */

@@ -44,6 +44,19 @@ Op *flow_enclosing_loop(const Op *op) {
     return outer;
 }
 
+Op *flow_roles(const Compile *c) {
+    FOR_OPS (op, c->kernel->regions[0])
+        if (op->code == OP_ROLES)
+            return op;
+    return NULL;
+}
+
+bool flow_comes_before(const Op *op, const Op *later) {
+    while (op && op != later)
+        op = op->next;
+    return op;
+}
+
 bool flow_contains(const Op *op, Opcode code) {
     FOR_OPS_DEEP (inner, op)
         if (inner->code == code)

@@ -11,7 +11,9 @@ ValueList *flow_incoming(Compile *c);
 /* Marks, by Value.id, all that the value is computed from, itself included. */
 void flow_mark_sources(const ValueList *incoming, Value *value, bool *marked);
 
-Op *flow_enclosing_loop(const Op *op); /* the innermost, or NULL */
+Op *flow_enclosing_loop(const Op *op);                 /* the innermost, or NULL */
+Op *flow_roles(const Compile *c);                      /* or NULL */
+bool flow_comes_before(const Op *op, const Op *later); /* or is it, in one region */
 bool flow_contains(const Op *op, Opcode code);
 /* Whether an exit or next inside the op, or the op itself, goes past it. */
 bool flow_escapes(const Op *op);

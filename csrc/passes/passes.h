@@ -33,9 +33,14 @@ void pass_spread(Compile *c);
 void pass_dots(Compile *c);
 void pass_rings(Compile *c);
 void pass_roles(Compile *c);
+void pass_overlap(Compile *c);
+void pass_turns(Compile *c);
 void pass_layouts(Compile *c);
 void pass_box_stores(Compile *c);
 void pass_persistent(Compile *c);
+/* Guards that the programs of a persistent kernel come in pairs; false if the plan is full. */
+bool persistent_guard_pairs(Plan *plan);
+void pass_clusters(Compile *c);
 void pass_waits(Compile *c);
 void pass_lookahead(Compile *c);
 void pass_reductions(Compile *c);

@@ -73,10 +73,19 @@ static bool guard_program_count(Plan *plan) {
     return true;
 }
 
+bool persistent_guard_pairs(Plan *plan) {
+    if (plan->node_count + 3 > MAX_PLAN_NODES || plan->guard_count == MAX_GUARDS)
+        return false;
+    int across = add_node(plan, (PlanNode){PLAN_NUM_PROGRAMS, 64, 0, 0, 0});
+    int two = add_node(plan, (PlanNode){PLAN_CONST, 64, 0, 0, 2});
+    int odd = add_node(plan, (PlanNode){PLAN_SREM, 64, (uint16_t)across, (uint16_t)two, 0});
+    plan->guards[plan->guard_count++] = (Guard){FEATURE_CLUSTERS, odd, {0, 0}};
+    return true;
+}
+
 void pass_persistent(Compile *c) {
-    Op *roles = c->kernel->regions[0]->last->prev;
-    if (!feature_on(c, FEATURE_PERSISTENT) || !roles || roles->code != OP_ROLES || !work_is_even(c, roles) ||
-        !guard_program_count(&c->plan))
+    Op *roles = flow_roles(c);
+    if (!feature_on(c, FEATURE_PERSISTENT) || !roles || !work_is_even(c, roles) || !guard_program_count(&c->plan))
         return;
     for (int side = 0; side < 2; side++)
         loop_over_programs(c, roles->regions[side]);

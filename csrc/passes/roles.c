@@ -6,6 +6,8 @@
 #include "passes/flow.h"
 #include "passes/passes.h"
 
+enum { ONE_WARP_BYTES = 1024 }; /* a tile that one warp copies about as fast as four */
+
 static bool is_fed_by_loop_load(const Op *op, const Op *loop) {
     for (int side = 0; side < 2; side++) {
         Value *source = dot_source(op->operands[side]);
@@ -68,11 +70,10 @@ static void check_producer(Compile *c, const Op *roles) {
 void pass_roles(Compile *c) {
     Region *body = c->kernel->regions[0];
     bool wanted = false, copies = false;
-    FOR_OPS (op, body)
-        if (op->code == OP_RING_ALLOC) {
-            wanted |= op->attr[RING_OWN_WARPS];
-            copies |= op->attr[RING_COPIES];
-        }
+    FOR_OPS_DEEP (op, c->kernel) {
+        wanted |= op->code == OP_RING_ALLOC && op->attr[RING_OWN_WARPS];
+        copies |= op->code == OP_COPY_ASYNC && shared_slot_bytes(shared_allocation(op->operands[2])) > ONE_WARP_BYTES;
+    }
     if (!wanted)
         return;
     OpList work = {0};

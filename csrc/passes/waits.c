@@ -2,6 +2,7 @@
  * next trip if it merely accumulates; and a ring's slot is released right after the last op that reads it has finished.
  * Needs layouts, so that no conversion comes between an mma and its wait. */
 #include "ir/layout.h"
+#include "passes/dots.h"
 #include "passes/flow.h"
 #include "passes/passes.h"
 
@@ -11,10 +12,6 @@ typedef struct Waits {
     int known_values;
     Op **release_after; /* by the Value.id of a slot that is read into the next trip: the wait there */
 } Waits;
-
-static bool is_async(const Op *op) {
-    return op->code == OP_MMA && op->attr[MMA_UNIT] == UNIT_WARPGROUP;
-}
 
 static bool reads(const Op *op, const Value *value) {
     for (int i = 0; i < op->operand_count; i++)
@@ -36,7 +33,7 @@ static const Op *only_user(const Waits *w, const Value *value) {
 /* Whether the value does nothing but accumulate in a later warpgroup mma of the region. */
 static bool only_accumulates(const Waits *w, const Value *value, const Region *region) {
     const Op *user = only_user(w, value);
-    return user && is_async(user) && user->operands[2] == value && user->parent == region;
+    return user && mma_is_async(user) && user->operands[2] == value && user->parent == region;
 }
 
 static bool is_chained(const Waits *w, const Op *mma, const OpList *running) {
@@ -101,12 +98,6 @@ static int needed_by(const Waits *w, const Op *op, const OpList *running) {
     return needed;
 }
 
-static bool comes_before(const Op *op, const Op *later) {
-    while (op && op != later)
-        op = op->next;
-    return op;
-}
-
 /* Whether nothing that the mma uses is touched before `first_wait` of the next trip. */
 static bool may_outlast_trip(const Waits *w, const Op *mma, const OpList *running, const Op *first_wait) {
     const Region *body = mma->parent;
@@ -119,7 +110,7 @@ static bool may_outlast_trip(const Waits *w, const Op *mma, const OpList *runnin
             if (ir_defined_in(body->owner, operand) && alloc->attr[ALLOC_SLOTS] == 1)
                 return false;
         } else if (!first_wait || !operand->op || operand->op->parent != body ||
-                   !comes_before(first_wait, operand->op)) {
+                   !flow_comes_before(first_wait, operand->op)) {
             return false;
         }
     }
@@ -189,7 +180,7 @@ static void place_waits(Waits *w, Region *region) {
         }
         for (int i = 0; i < op->region_count; i++)
             place_waits(w, op->regions[i]);
-        if (is_async(op))
+        if (mma_is_async(op))
             PUSH(&w->c->s, running, op);
     }
     if (running.count)
