@@ -10,13 +10,19 @@ sys.path.insert(0, str(Path(__file__).parent))
 
 
 def pytest_addoption(parser):
-    parser.addoption("--target", default="sm_90", help="a GPU to simulate, such as sm_90 or sm_80; or cuda, a real one")
+    text = "a GPU to simulate, such as sm_90 or sm_80; cuda, a real one; or mock, the CUDA path with a stand-in driver"
+    parser.addoption("--target", default="sm_90", help=text)
 
 
 def pytest_configure(config):
     target = config.getoption("--target")
     cache = tempfile.mkdtemp(prefix="tilepy-tests-")
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+    if target == "mock":
+        import mock_cuda
+
+        target = "cuda"
+        os.environ.update(TILEPY_CUDA_LIBRARY=mock_cuda.build(cache), TILEPY_PTXAS="none")
     os.environ.update(TILEPY_TEST_TARGET=target, TILEPY_VERIFY="1", TILEPY_CACHE_DIR=cache)
     if target == "cuda":
         os.environ.pop("TILEPY_SIMULATE", None)

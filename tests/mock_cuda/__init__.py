@@ -9,6 +9,13 @@ from pathlib import Path
 _HERE = Path(__file__).parent
 _ROOT = _HERE.parent.parent
 _BORROWED = ("sim/*.c", "support/*.c", "ir/type.c")
+_TABLE_NAME = b"dlpack_exchange_api"
+_new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)(
+    ("PyCapsule_New", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 
 
 def build(folder):
@@ -49,3 +56,13 @@ class Driver:
         context = ctypes.c_void_p()
         self.library.cuCtxGetCurrent(ctypes.byref(context))
         return context.value
+
+    def disguise(self, kind):
+        """Makes launches take the host tensors of this class, which has an exchange table, for tensors on device 0."""
+        self.library.mock_exchange_over.restype = ctypes.c_void_p
+        table = _capsule_pointer(kind.__dlpack_c_exchange_api__, _TABLE_NAME)
+        kind.__dlpack_c_exchange_api__ = table_capsule(self.library.mock_exchange_over(ctypes.c_void_p(table)))
+
+
+def table_capsule(address):
+    return _new_capsule(address, _TABLE_NAME, None)
