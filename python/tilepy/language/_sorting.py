@@ -1,0 +1,112 @@
+"""Bitonic sorting. Floats are sorted as integer keys, so the result is always a permutation, NaN included."""
+
+from __future__ import annotations
+
+from ..runtime.jit import jit
+from ._collectives import reduce
+from ._control import _require, static_range
+from ._declare import Tile, _constexpr
+from ._elementwise import maximum, minimum, where
+from ._reductions import _elementwise_max
+from ._shapes import _butterfly, _positions, reshape
+from ._slicing import _checked_axis, _is_power_of_two, _log2, _padded, _take, _with_sizes
+from ._types import dtype, float16, get_int_dtype
+
+
+def _sorted_as(t: dtype) -> dtype:
+    return float16 if t.is_fp8() else t
+
+
+def _next_power_of_two(n: int) -> int:
+    return 1 << (n - 1).bit_length()
+
+
+@jit
+def _mirror_negatives(bits: Tile) -> Tile:
+    return bits ^ ((bits >> (bits.dtype.int_bitwidth - 1)) & bits.dtype.get_int_max_value())
+
+
+@jit
+def _to_keys(x: Tile) -> Tile:
+    """The subtraction wraps the NaNs with a sign around to the top, where the others are."""
+    if not x.dtype.is_floating():
+        return x
+    t = _sorted_as(x.dtype)
+    bits = x.to(t).to(get_int_dtype(t.primitive_bitwidth, True), bitcast=True)
+    return _mirror_negatives(bits) - ((1 << t.fp_mantissa_width) - 1)
+
+
+@jit
+def _from_keys(keys: Tile, own: _constexpr) -> Tile:
+    if not own.is_floating():
+        return keys
+    t = _sorted_as(own)
+    return _mirror_negatives(keys + ((1 << t.fp_mantissa_width) - 1)).to(t, bitcast=True).to(own)
+
+
+@jit
+def _padded_keys(x: Tile, axis: _constexpr, descending: _constexpr) -> Tile:
+    """Keys on an axis whose size is a power of two; the added ones sort last."""
+    keys = _to_keys(x)
+    last: _constexpr = keys.dtype.get_int_min_value() if descending else keys.dtype.get_int_max_value()
+    return _padded(keys, axis, 0, _next_power_of_two(x.shape[axis]), last.to(keys.dtype))
+
+
+@jit
+def _order_pairs(keys: Tile, axis: _constexpr, mask: _constexpr, descending: _constexpr) -> Tile:
+    """Puts elements `i` and `i ^ mask` in order."""
+    other = _butterfly(keys, axis, mask)
+    is_later = (_positions(keys.shape, axis) & (1 << _log2(mask))) != 0
+    least, greatest = minimum(keys, other), maximum(keys, other)
+    return where(is_later, least, greatest) if descending else where(is_later, greatest, least)
+
+
+@jit
+def _merge_runs(keys: Tile, axis: _constexpr, run: _constexpr, descending: _constexpr) -> Tile:
+    """Sorts each bitonic run."""
+    for bit in static_range(_log2(run) - 1, -1, -1):
+        keys = _order_pairs(keys, axis, 1 << bit, descending)
+    return keys
+
+
+@jit
+def _sort_runs(keys: Tile, axis: _constexpr, run: _constexpr, descending: _constexpr) -> Tile:
+    # Each stage first compares mirror images, so that all runs have one direction.
+    for bit in static_range(_log2(run)):
+        keys = _order_pairs(keys, axis, (2 << bit) - 1, descending)
+        keys = _merge_runs(keys, axis, 1 << bit, descending)
+    return keys
+
+
+@jit
+def sort(x: Tile, dim: _constexpr = None, descending: _constexpr = False) -> Tile:
+    """Sorts along an axis, by default the last. NaN counts as the greatest value, and -0 as less than 0."""
+    axis: _constexpr = _checked_axis(x.shape, dim)
+    keys = _padded_keys(x, axis, descending)
+    keys = _sort_runs(keys, axis, keys.shape[axis], descending)
+    return _from_keys(_take(keys, axis, 0, 1, x.shape[axis]), x.dtype)
+
+
+@jit
+def topk(x: Tile, k: _constexpr, dim: _constexpr = None) -> Tile:
+    """The `k` greatest elements along an axis, by default the last, in descending order."""
+    axis: _constexpr = _checked_axis(x.shape, dim)
+    _require(1 <= k <= x.shape[axis], f"k must be from 1 to {x.shape[axis]}, not {k}")
+    run: _constexpr = _next_power_of_two(k)
+    keys = _sort_runs(_padded_keys(x, axis, True), axis, run, True)
+    for _ in static_range(_log2(keys.shape[axis] // run)):
+        # The greater of each element of a run and its mirror image in the next run: the best of both, bitonic.
+        pairs: _constexpr = keys.shape[axis] // (2 * run)
+        keys = where((_positions(keys.shape, axis) & run) != 0, _butterfly(keys, axis, run - 1), keys)
+        best = reduce(reshape(keys, _with_sizes(keys.shape, axis, pairs, 2, run)), axis + 1, _elementwise_max)
+        keys = _merge_runs(reshape(best, _with_sizes(keys.shape, axis, pairs * run)), axis, run, True)
+    return _from_keys(_take(keys, axis, 0, 1, k), x.dtype)
+
+
+@jit
+def bitonic_merge(x: Tile, dim: _constexpr = None, descending: _constexpr = False) -> Tile:
+    """Sorts an axis, by default the last, whose elements first rise and then fall, or the other way round."""
+    axis: _constexpr = _checked_axis(x.shape, dim)
+    if not _is_power_of_two(x.shape[axis]):
+        return sort(x, axis, descending)
+    return _from_keys(_merge_runs(_to_keys(x), axis, x.shape[axis], descending), x.dtype)
