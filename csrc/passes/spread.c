@@ -66,7 +66,7 @@ static int64_t peak_bytes(Compile *c) {
     int count = 0;
     FOR_OPS_DEEP (op, c->kernel) {
         live.position[op->id] = count;
-        for (const Op *around = op; around->parent; around = around->parent->owner)
+        for (const Op *around = op; around != c->kernel; around = around->parent->owner)
             live.end[around->id] = count;
         count++;
     }
@@ -139,7 +139,7 @@ static const char *refusal_for(const Spread *s, const Op *op, const OpList *user
 
 static const Op *outermost_loop(const Op *op) {
     const Op *loop = NULL;
-    for (; op->parent; op = op->parent->owner)
+    for (; op->code != OP_KERNEL; op = op->parent->owner)
         loop = op->code == OP_FOR || op->code == OP_LOOP ? op : loop;
     return loop;
 }
