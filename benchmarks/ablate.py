@@ -2,9 +2,9 @@
 
     python benchmarks/ablate.py 'matmul_4096|conv:no=clusters:no=roles,tma' 'attention:triton:no=overlap'
 
-An argument is a regular expression on case names, then settings, with colons between. The default always runs. A setting
-is `triton`, or assignments joined by `+`: `no=` lists features to turn off, and any other sets that environment variable.
-Every config is checked before it is timed, and each has a column.
+An argument is a regular expression on case names, then settings, with colons between. The default always runs.
+A setting is `triton`, or assignments joined by `+`: `no=` lists features to turn off, and any other sets that
+environment variable. Every config is checked before it is timed, and each has a column.
 """
 
 from __future__ import annotations
