@@ -177,6 +177,7 @@ static void lower_loop(Lower *l, Op *loop) {
     Join *head = l->state->nexts[loop->id] = join_new(l, body->args, body->arg_count);
     Reg **words =
         loop->code == OP_FOR ? lower_first_trip(l, loop, head, after) : join_words(l, head, 0, loop->operands);
+    lower_enter(l); /* a loop without trips skips its preheader */
     Scope *scope = lower_enter_region(l, body);
     scope->preheader = LLVMGetInsertBlock(l->e.b);
     join_enter(l, head);
@@ -184,6 +185,7 @@ static void lower_loop(Lower *l, Op *loop) {
     lower_leave(l);
     LLVMPositionBuilderAtEnd(l->e.b, scope->preheader);
     join_branch(l, head, words);
+    lower_leave(l);
     join_enter(l, after);
 }
 
