@@ -20,6 +20,7 @@ void pass_unroll(Compile *c);
 void pass_usage(Compile *c); /* roots.c: fills Compile.param_read and param_written */
 
 void pass_induction(Compile *c);
+void pass_compact(Compile *c);
 void pass_coalesce(Compile *c);
 
 /* In no pipeline: makes what is known of each printed value the prefix of its `print`. */

@@ -27,6 +27,7 @@ static const Pass tile_passes[] = {
 };
 
 static const Pass gpu_passes[] = {
+    {"compact", pass_compact},
     {"coalesce", pass_coalesce},
     {"dots", pass_dots},
     {"rings", pass_rings},
