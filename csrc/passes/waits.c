@@ -98,21 +98,18 @@ static int needed_by(const Waits *w, const Op *op, const OpList *running) {
     return needed;
 }
 
-/* Whether nothing that the mma uses is touched before `first_wait` of the next trip. */
-static bool may_outlast_trip(const Waits *w, const Op *mma, const OpList *running, const Op *first_wait) {
+/* Whether the next trip may start while the mma runs. With an operand in registers, ptxas would then run each wgmma of
+ * the kernel alone. */
+static bool may_outlast_trip(const Waits *w, const Op *mma, const OpList *running) {
     const Region *body = mma->parent;
     for (int side = 0; side < 2; side++) {
         const Value *operand = mma->operands[side];
-        if (operand->type->shared) {
-            const Op *alloc = shared_allocation(operand);
-            while (operand->op->code == OP_TRANS)
-                operand = operand->op->operands[0];
-            if (ir_defined_in(body->owner, operand) && alloc->attr[ALLOC_SLOTS] == 1)
-                return false;
-        } else if (!first_wait || !operand->op || operand->op->parent != body ||
-                   !flow_comes_before(first_wait, operand->op)) {
+        if (!operand->type->shared)
             return false;
-        }
+        while (operand->op->code == OP_TRANS)
+            operand = operand->op->operands[0];
+        if (ir_defined_in(body->owner, operand) && shared_allocation(operand)->attr[ALLOC_SLOTS] == 1)
+            return false;
     }
     if (is_chained(w, mma, running))
         return true;
@@ -152,7 +149,7 @@ static void carry_over(Waits *w, Op *loop, const OpList *running, Op *first_wait
 static void finish_region(Waits *w, Region *region, OpList *running, Op *first_wait) {
     int waited = running->count;
     if (flow_is_plain_loop(region->owner))
-        while (waited && may_outlast_trip(w, running->at[waited - 1], running, first_wait))
+        while (waited && may_outlast_trip(w, running->at[waited - 1], running))
             waited--;
     for (int i = 0; i < waited && waited < running->count; i++)
         if (is_chained(w, running->at[i], running))
@@ -199,7 +196,10 @@ static void find_last_reader(const OpList *users, const Span *spans, const Value
 
 static void release_in_next_trip(Compile *c, Op *wait, Op *after) {
     Op *loop = wait->parent->owner;
-    Builder before_loop = ir_before(c, loop), inside = ir_after(c, after), after_loop = ir_after(c, loop->next);
+    Op *last_wait = loop;
+    while (last_wait->code != OP_MMA_WAIT)
+        last_wait = last_wait->next;
+    Builder before_loop = ir_before(c, loop), inside = ir_after(c, after), after_loop = ir_after(c, last_wait);
     Value *previous = ir_carry(c, loop, ir_i32(&before_loop, -1));
     ir_add_operand(c, wait->parent->last, wait->results[0]);
     ir_create(&inside, OP_RING_RELEASE, 2, VALUES(wait->operands[0], previous));
