@@ -196,13 +196,14 @@ static bool keep_partials(Compile *c, Accumulation *a, const OpList *users) {
         widen_op(c, a, a->scalings[i], total);
     widen_op(c, a, a->update, total);
     after.loc = a->reduce->loc;
-    Value *finished = reduce_like(&after, a->reduce, result, a->layout, axis, result->type);
+    const Type *whole = result->type;
+    retype(a, result);
+    Value *finished = reduce_like(&after, a->reduce, result, a->layout, axis, whole);
     for (int u = 0; u < users[result->id].count; u++) {
         Op *user = users[result->id].at[u];
         for (int i = 0; i < user->operand_count; i++)
             user->operands[i] = user->operands[i] == result ? finished : user->operands[i];
     }
-    retype(a, result);
     ir_remove(a->reduce);
     compile_remark(c, a->reduce->loc, "each thread accumulates by itself, and the reduction ends after the loop");
     return true;

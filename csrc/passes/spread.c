@@ -34,7 +34,7 @@ static void find_uses(Liveness *live, const Op *op) {
         const Value *value = op->operands[i];
         is_index &= !value->type->rank || live->is_index[value->id];
         int last = live->position[op->id];
-        for (const Op *around = op->parent->owner; around->parent && !ir_defined_in(around, value);
+        for (const Op *around = op->parent->owner; around->code != OP_KERNEL && !ir_defined_in(around, value);
              around = around->parent->owner)
             if (around->code == OP_FOR || around->code == OP_LOOP)
                 last = live->end[around->id];
