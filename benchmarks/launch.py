@@ -27,12 +27,33 @@ HERE = Path(__file__).parent
 ROUNDS, CALLS = 31, 200
 
 BARE = """
-typedef int Launch(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, void **, void **);
+typedef int Launch(void *, int, int, int, int, int, int, int, void *, void **, void **);
 int repeat(Launch *launch, void *function, void *x, void *out, int n, int calls) {
     void *params[] = {&x, &x, &out, &n};
     int error = 0;
     for (int i = 0; i < calls; i++)
         error |= launch(function, 1, 1, 1, 128, 1, 1, 0, 0, params, 0);
+    return error;
+}
+int packed(Launch *launch, void *function, void *x, void *out, int n, int calls) {
+    struct { void *x, *y, *out; int n; } buffer = {x, x, out, n};
+    unsigned long bytes = 28;
+    void *extra[] = {(void *)1, &buffer, (void *)2, &bytes, 0};
+    int error = 0;
+    for (int i = 0; i < calls; i++)
+        error |= launch(function, 1, 1, 1, 128, 1, 1, 0, 0, 0, extra);
+    return error;
+}
+typedef struct { int id; _Alignas(8) unsigned value[16]; } Attribute;
+typedef struct { unsigned grid[3], block[3], shared; void *stream; Attribute *attributes; unsigned count; } Config;
+int extended(int (*launch)(Config *, void *, void **, void **), void *function, void *x, void *out, int n, int calls,
+             int dependent) {
+    void *params[] = {&x, &x, &out, &n};
+    Attribute attribute = {6, {1}};
+    Config config = {{1, 1, 1}, {128, 1, 1}, 0, 0, &attribute, dependent};
+    int error = 0;
+    for (int i = 0; i < calls; i++)
+        error |= launch(&config, function, params, 0);
     return error;
 }
 """
@@ -87,15 +108,20 @@ def repeated(call: Callable[[], object]) -> None:
         call()
 
 
-def bare_launches(folder: Path, x: Any, out: Any) -> Callable[[], object]:
+def bare_launches(folder: Path, x: Any, out: Any) -> dict[str, Callable[[], object]]:
     compiled = kernels_for("tilepy").add[(1,)](x, x, out, 1024, BLOCK=1024)
     compiled._init_handles()
     subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-xc", "-o", folder / "bare.so", "-"], input=BARE, text=True)
     driver = ctypes.CDLL(os.environ.get("TILEPY_CUDA_LIBRARY", "libcuda.so.1"))
-    pointers = map(ctypes.c_void_p, (compiled.function, x.data_ptr(), out.data_ptr()))
-    batch = partial(ctypes.CDLL(folder / "bare.so").repeat, driver.cuLaunchKernel, *pointers, 1024, CALLS)
-    assert batch() == 0
-    return batch
+    given = *map(ctypes.c_void_p, (compiled.function, x.data_ptr(), out.data_ptr())), 1024, CALLS
+    bare = ctypes.CDLL(folder / "bare.so")
+    batches = {
+        "bare cuLaunchKernel": partial(bare.repeat, driver.cuLaunchKernel, *given),
+        "bare, packed arguments": partial(bare.packed, driver.cuLaunchKernel, *given),
+        "bare cuLaunchKernelEx": partial(bare.extended, driver.cuLaunchKernelEx, *given, 0),
+        "bare, dependent launch": partial(bare.extended, driver.cuLaunchKernelEx, *given, 1),
+    }
+    return {form: batch for form, batch in batches.items() if batch() == 0}
 
 
 def race(batches: dict[Any, Callable[[], object]], finish: Callable[[], object]) -> dict[Any, float]:
@@ -150,7 +176,7 @@ def main(folder: Path) -> None:
 
     x, out = torch.randn(1024, device=device), torch.empty(1024, device=device)
     batches = {(impl, form): partial(repeated, call) for impl in impls for form, call in forms(impl, x, out).items()}
-    batches["tilepy", "bare cuLaunchKernel"] = bare_launches(folder, x, out)
+    batches |= {("tilepy", form): batch for form, batch in bare_launches(folder, x, out).items()}
     show("warm launch, us", race(batches, out.cpu), impls)
     if not args.warm_only:
         found = {impl: first_kernel(folder, impl, device, prepare) for impl in impls}

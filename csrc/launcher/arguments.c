@@ -224,8 +224,10 @@ static int gather_tensor(Arguments *a, PyObject *object, const TypeInfo *info, i
         if (append_to(&a->readings, view.reading) < 0)
             return -1;
         a->waits |= PyTuple_GetItem(view.reading, READING_WAITS) == Py_True;
-        if (!a->stream_getter && PyTuple_GetItem(view.reading, READING_STREAM) != Py_None)
-            a->stream_getter = PyTuple_GetItem(view.reading, READING_STREAM);
+        PyObject *getter = PyTuple_GetItem(view.reading, READING_STREAM);
+        if (getter != Py_None && !a->stream_getter)
+            a->stream_getter = getter;
+        a->several_getters |= getter != Py_None && getter != a->stream_getter;
     }
     if (note_place(a, object, &view) < 0)
         return -1;

@@ -49,7 +49,7 @@ typedef struct Arguments {
     const DLExchange *exchange;
     PyObject *stream_getter; /* borrowed from `readings` */
     PyObject *readings;      /* a list, or NULL */
-    bool waits, has_addresses;
+    bool several_getters, waits, has_addresses;
 
     int value_count, key_length;
     uint64_t values[MAX_VALUES + 3]; /* the grid may follow */

@@ -224,6 +224,17 @@ static int find_stream(const Launch *launch, void **stream) {
     return PyErr_Occurred() ? -1 : 0;
 }
 
+/* Where the tensors' libraries use different streams, the kernel's one waits for the others, and then they for it. */
+static int order_streams(const Launch *launch, void *stream, bool launched) {
+    const Arguments *a = launch->arguments;
+    if (!a->several_getters && !(a->exchange && a->stream_getter))
+        return 0;
+    PyObject *done = call_python("tilepy._cuda", "order_streams", "(OiNi)", a->readings, launch->device->ordinal,
+                                 PyLong_FromVoidPtr(stream), launched);
+    Py_XDECREF(done);
+    return done ? 0 : -1;
+}
+
 /* A launch blocks while the queue is full, so it runs without the GIL. */
 static int run(const Launch *launch) {
     const Program *program = launch->program;
@@ -241,7 +252,7 @@ static int run(const Launch *launch) {
         attributes[c.attribute_count++] = (CudaAttribute){NV_COOPERATIVE, {1}};
     if (program->dependent && launch->device->target->version >= 90)
         attributes[c.attribute_count++] = (CudaAttribute){NV_DEPENDENT, {1}};
-    if (find_stream(launch, &c.stream) < 0)
+    if (find_stream(launch, &c.stream) < 0 || order_streams(launch, c.stream, false) < 0)
         return -1;
     PyThreadState *thread = PyEval_SaveThread();
     int error = c.attribute_count
@@ -250,7 +261,9 @@ static int run(const Launch *launch) {
                                           c.shared_bytes, c.stream, launch->params, NULL);
     int waited = !error && launch->arguments->waits ? cuda.cuStreamSynchronize(c.stream) : 0;
     PyEval_RestoreThread(thread);
-    return error ? cuda_fail(error, "cuLaunchKernel") : cuda_check(waited, "cuStreamSynchronize");
+    if (cuda_check(error, "cuLaunchKernel") < 0 || cuda_check(waited, "cuStreamSynchronize") < 0)
+        return -1;
+    return order_streams(launch, c.stream, true);
 }
 
 const Runtime cuda_runtime = {begin, encode_map, run, end};

@@ -18,7 +18,6 @@ Span = tuple[str, int, int, bool]  # name, begin, end, writable
 
 ANYWHERE, MOCK, HOST, CUDA = -1, 0, 1, 2  # device types; the last two are DLPack's
 _KINDS, _TAGS = _core.KINDS.split(), _core.TAGS.split()
-_LEGACY_STREAM = 1
 
 
 def _is_a(value: object, module: str, name: str) -> bool:
@@ -48,17 +47,21 @@ def _read_pointer(tensor: Any) -> Reading:
 
 
 def _export(tensor: Any) -> object:
-    stream = {"stream": _LEGACY_STREAM} if tensor.__dlpack_device__()[0] == CUDA else {}
+    stream = {"stream": _cuda.LEGACY_STREAM} if tensor.__dlpack_device__()[0] == CUDA else {}
     try:
         return tensor.__dlpack__(**stream, max_version=(1, 1))
     except TypeError:
         return tensor.__dlpack__(**stream)
 
 
+def _legacy_stream(device: int) -> int:
+    return 0
+
+
 def _read_dlpack(tensor: Any) -> Reading:
     """The owner orders its work before the legacy stream. It knows nothing of the kernel, so the launch waits."""
     capsule = _export(tensor)
-    return *_core.dlpack_read(capsule)[:4], None, True, capsule
+    return *_core.dlpack_read(capsule)[:4], _legacy_stream, True, capsule
 
 
 def _read_cuda_interface(array: Any) -> Reading:

@@ -8,6 +8,8 @@ from typing import Any
 from ._core import cuda_call as call
 
 _DEVICE_ORDINAL = 9  # CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+_UNTIMED = 2  # CU_EVENT_DISABLE_TIMING
+LEGACY_STREAM = 1  # 0 names it too
 
 
 def ask(device: int | None, symbol: str, *args: int) -> int:
@@ -59,6 +61,18 @@ def stream_handle(stream: Any) -> int:
     return stream
 
 
+def order_streams(readings: list[Any], device: int, stream: int, launched: bool) -> None:
+    """Before a launch its stream waits for those of the tensors' libraries; after it, they wait for its stream."""
+    getters = {reading[4] for reading in readings} - {None}
+    for other in {getter(device) or LEGACY_STREAM for getter in getters} - {stream or LEGACY_STREAM}:
+        event = ask(device, "cuEventCreate", _UNTIMED)
+        try:
+            call(device, "cuEventRecord", event, stream if launched else other)
+            call(device, "cuStreamWaitEvent", other if launched else stream, event, 0)
+        finally:
+            release(device, "cuEventDestroy_v2", event)
+
+
 def device_of(address: int) -> int:
     return ask(None, "cuPointerGetAttribute", _DEVICE_ORDINAL, address)
 
@@ -69,7 +83,7 @@ class Event:
     def __init__(self, enable_timing: bool = False) -> None:
         self._handle = 0
         self._device = current_device()
-        self._handle = ask(self._device, "cuEventCreate", 0 if enable_timing else 2)
+        self._handle = ask(self._device, "cuEventCreate", 0 if enable_timing else _UNTIMED)
 
     def record(self, stream: object = None) -> None:
         handle = current_stream(self._device) if stream is None else stream_handle(stream)

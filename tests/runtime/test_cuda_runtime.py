@@ -276,7 +276,7 @@ def test_the_frameworks_current_stream_is_asked_at_each_launch(driver, monkeypat
     out = zeros(2)
     compiled = fill[1,](Exchanged(out), 3)
     monkeypatch.setattr(Exchanged, "stream", 2 * STREAM)
-    copy[1,](zeros(2), Exchanged(out))
+    copy[1,](Exchanged(zeros(2)), Exchanged(out))
     compiled[1,](Exchanged(out), 5, stream=3 * STREAM)
     assert [call["stream"] for call in driver.take() if "stream" in call] == [STREAM + 2, 2 * STREAM + 2, 3 * STREAM]
     assert set(out.numpy()) == {5}
