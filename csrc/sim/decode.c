@@ -249,6 +249,7 @@ PtxType sim_operand_type(const Instr *in, int operand) {
     case I_SHR:
     case I_BFE: return operand >= 2 ? PTX_U32 : in->type[0];
     case I_MAD: return operand == 3 && in->flags & HAS_WIDE ? PTX_B64 : in->type[0];
+    case I_VOTE: return operand == 2 ? PTX_B32 : PTX_PRED;
     case I_SELP: return operand == 3 ? PTX_PRED : in->type[0];
     case I_SLCT: return in->type[operand == 3];
     case I_MMA:
