@@ -1,6 +1,6 @@
 #include "launcher/wrappers.h"
 
-enum { MAX_DTYPE_NAMES = 256 };
+enum { MAX_DTYPE_NAMES = 256, MAX_SEARCHED = 32 };
 
 /* Here a function that returns NULL or false with no exception set says that the case is not plain. */
 
@@ -66,20 +66,58 @@ static bool add_dtype(PyObject *value, PyObject **key, int *count) {
     return text;
 }
 
+/* What the call gives for a parameter or, if `any_keyword`, for a launch option; NULL if nothing. */
+static PyObject *given_value(PyObject *arg_names, const Call *call, PyObject *name, bool any_keyword) {
+    int at = index_of(arg_names, name);
+    if (at >= 0 && at < call->count)
+        return call->args[at];
+    int keyword = at >= 0 || any_keyword ? call_find(call, name) : -1;
+    return keyword < 0 ? NULL : call->values[keyword];
+}
+
+/* Adds the values that `keys` names, or their buckets. */
+static bool add_key_values(PyObject *tuner, PyObject *arg_names, const Call *call, PyObject **key, int *count) {
+    PyObject *keys = PyObject_GetAttr(tuner, interned.keys);
+    PyObject *buckets = keys ? PyObject_GetAttr(tuner, interned._buckets) : NULL;
+    bool is_list = keys && PyList_CheckExact(keys);
+    bool plain = buckets && PyDict_CheckExact(buckets) && (is_list || PyTuple_CheckExact(keys));
+    for (Py_ssize_t i = 0; plain && i < PyObject_Size(keys); i++) {
+        PyObject *name = is_list ? PyList_GetItem(keys, i) : PyTuple_GetItem(keys, i);
+        PyObject *value = given_value(arg_names, call, name, false);
+        PyObject *bucket = value && PyDict_Size(buckets) ? PyDict_GetItemWithError(buckets, name) : NULL;
+        if (!value)
+            continue;
+        value = i >= MAX_PARAMETERS ? NULL : bucket ? PyObject_CallFunctionObjArgs(bucket, value, NULL) : Py_NewRef(value);
+        plain = value;
+        if (value)
+            key[(*count)++] = value;
+    }
+    Py_XDECREF(buckets);
+    Py_XDECREF(keys);
+    return plain;
+}
+
+/* Adds the name and value of all that the call fixes of the search space. */
+static bool add_pins(PyObject *tuner, PyObject *arg_names, const Call *call, PyObject **key, int *count) {
+    PyObject *searched = PyObject_GetAttr(tuner, interned._searched);
+    bool plain = searched && PyTuple_CheckExact(searched) && PyTuple_Size(searched) <= MAX_SEARCHED;
+    for (Py_ssize_t i = 0; plain && i < PyTuple_Size(searched); i++) {
+        PyObject *name = PyTuple_GetItem(searched, i), *value = given_value(arg_names, call, name, true);
+        if (value) {
+            key[(*count)++] = Py_NewRef(name);
+            key[(*count)++] = Py_NewRef(value);
+        }
+    }
+    Py_XDECREF(searched);
+    return plain;
+}
+
 /* As Autotuner._key. */
 static PyObject *tuning_key(PyObject *tuner, PyObject *arg_names, const Call *call) {
-    PyObject *keys = PyObject_GetAttr(tuner, interned.keys), *items[2 * MAX_PARAMETERS + MAX_KEYWORDS];
-    bool is_list = keys && PyList_CheckExact(keys);
-    bool plain = keys && (is_list || PyTuple_CheckExact(keys)) && PyObject_Size(keys) <= MAX_PARAMETERS &&
-                 call->count <= MAX_PARAMETERS;
+    PyObject *items[2 * MAX_PARAMETERS + 2 * MAX_SEARCHED + MAX_KEYWORDS];
     int count = 0;
-    for (Py_ssize_t i = 0, n = plain ? PyObject_Size(keys) : 0; i < n; i++) {
-        PyObject *name = is_list ? PyList_GetItem(keys, i) : PyTuple_GetItem(keys, i);
-        int at = index_of(arg_names, name), keyword = at < call->count ? -1 : call_find(call, name);
-        if (at >= 0 && (at < call->count || keyword >= 0))
-            items[count++] = Py_NewRef(keyword < 0 ? call->args[at] : call->values[keyword]);
-    }
-    Py_XDECREF(keys);
+    bool plain = call->count <= MAX_PARAMETERS && add_key_values(tuner, arg_names, call, items, &count) &&
+                 add_pins(tuner, arg_names, call, items, &count);
     for (int i = 0; plain && i < call->count; i++)
         plain = add_dtype(call->args[i], items, &count);
     for (int i = 0; plain && i < call->keyword_count; i++)

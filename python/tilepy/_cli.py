@@ -11,7 +11,8 @@ from pathlib import Path
 
 from . import __version__, _cache, _core, _tools
 from .errors import TritonError
-from .runtime import _tuning_store, driver
+from ._tuning import store
+from .runtime import driver
 
 
 def run(args: argparse.Namespace) -> int:
@@ -41,7 +42,7 @@ def opt(args: argparse.Namespace) -> int:
 
 
 def cache(args: argparse.Namespace) -> int:
-    tunings = sorted(_tuning_store.folder().glob("*.json"))
+    tunings = sorted(store.folder().glob("*.json"))
     if args.action == "clear":
         count = len(_cache.entries())
         _cache.clear()

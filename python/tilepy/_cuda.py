@@ -73,6 +73,20 @@ def order_streams(readings: list[Any], device: int, stream: int, launched: bool)
             release(device, "cuEventDestroy_v2", event)
 
 
+def device_name() -> str:
+    name = bytearray(256)
+    call(None, "cuDeviceGetName", name, len(name), ask(None, "cuDeviceGet", current_device()))
+    return name.partition(b"\0")[0].decode(errors="replace")
+
+
+def is_capturing() -> bool:
+    """Whether launches on the current stream go into a graph."""
+    device, status = current_device(), bytearray(4)
+    if stream := current_stream(device):
+        call(device, "cuStreamIsCapturing", stream, status)
+    return any(status)
+
+
 def device_of(address: int) -> int:
     return ask(None, "cuPointerGetAttribute", _DEVICE_ORDINAL, address)
 

@@ -26,25 +26,31 @@ def once(call: Call, prepare: Call | None = None) -> list[float]:
     return [(time.perf_counter() - start) * 1e3]
 
 
-def with_events(call: Call, warmup: float, rep: float, prepare: Call | None = None) -> list[float]:
+def each_once(calls: Sequence[Call], prepare: Call | None = None) -> list[float]:
     """By the device's clock, with a cold L2. Emptying it also lets the host run ahead, which hides launch costs."""
     active = driver.active
     device, filler = active.get_device_interface(), active.get_empty_cache_for_benchmark()
+    events = [(device.Event(enable_timing=True), device.Event(enable_timing=True)) for _ in calls]
+    active.clear_cache(filler)  # a head start for the host
+    for call, (start, end) in zip(calls, events, strict=True):
+        if prepare:
+            prepare()
+        active.clear_cache(filler)
+        start.record()
+        call()
+        end.record()
+    device.synchronize()
+    return [start.elapsed_time(end) for start, end in events]
+
+
+def with_events(call: Call, warmup: float, rep: float, prepare: Call | None = None) -> list[float]:
+    """Runs for about `warmup` milliseconds, and then samples for about `rep`."""
 
     def rounds(count: int) -> tuple[list[float], float]:
         """The samples, and what a whole round took."""
-        events = [(device.Event(enable_timing=True), device.Event(enable_timing=True)) for _ in range(count)]
         began = time.perf_counter()
-        for start, end in events:
-            if prepare:
-                prepare()
-            active.clear_cache(filler)
-            start.record()
-            call()
-            end.record()
-        device.synchronize()
-        each = (time.perf_counter() - began) * 1e3 / count
-        return [start.elapsed_time(end) for start, end in events], each
+        times = each_once([call] * count, prepare)
+        return times, (time.perf_counter() - began) * 1e3 / count
 
     rounds(1)  # compiles and loads
     times, each = rounds(1)

@@ -84,7 +84,7 @@ def build(request: Request) -> Built:
         outputs["ttgir"],
         outputs.pop("located"),
         request.target,
-        tuple(request.options),
+        tuple(request.options._replace(num_stages=0)),  # its effect is in the IR
         request.changes,
         line_info,
         _tools.identity(ptxas),

@@ -24,7 +24,7 @@ class KernelParam:
     def _declare(self, text: str) -> None:
         """Annotations may be text: "tl.constexpr", "int", "*fp16", "tl.pointer_type(tl.float16)", "pointer<fp16>"."""
         text = text.strip("'\" ")
-        self.is_constexpr = "constexpr" in text
+        self.is_constexpr = "constexpr" in text or "tunable(" in text
         self.is_const = text.rpartition(".")[2] == "const" or text.startswith(("*k", "const_pointer"))
         self._is_pointer = text.startswith("*") or "pointer" in text
         inner = text.removeprefix("*k").removeprefix("*").replace("<", "(").rpartition("(")[2].rstrip(")>")

@@ -2,33 +2,34 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
 import math
 import os
 import threading
-import time
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import Any
 
-from .. import _core, _timing
-from ..compiler.errors import CompileTimeAssertionFailure
-from ..tools.tensor_descriptor import TensorDescriptor
-from . import _buffers, _tuning_store
+from .. import _core, _cuda, _timing
+from .._tuning import buffers, candidates, report, space, store
+from .._tuning.config import Arguments, Config
+from .._tuning.contest import Contest
+from .._tuning.race import QUANTILES, Candidate
+from ..compiler.errors import CompilationError
 from .errors import AutotunerError, OutOfResources, PTXASError
-from .jit import KernelInterface
+from .jit import JITFunction, KernelInterface
 
-Arguments = dict[str, Any]
+__all__ = ["Autotuner", "Config", "Heuristics", "autotune", "heuristics"]
 
-# These rule out one config. Any other error is the kernel's, and reaches the caller.
-_UNFIT = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
-_QUANTILES = (0.5, 0.2, 0.8)
+_UNFIT = (OutOfResources, CompilationError, PTXASError)
 _WARMUP_MS, _TIMED_MS = 5, 30
+_SCALE_BITS = 4  # a stored result serves tensors of about its size: within one power of 16
 
 # One tuning at a time in a process: two would disturb each other's timings.
 _tuning = threading.RLock()
+# Files that hold the answers of a user's `do_bench` in this process. Its next answers may differ, so they are asked for.
+_written_by_own_timers: set[object] = set()
 
 
 def _renew_lock() -> None:
@@ -43,46 +44,6 @@ def _switched_on(name: str) -> bool:
     return any(os.environ.get(f"{prefix}_{name}", "0") not in ("", "0") for prefix in ("TILEPY", "TRITON"))
 
 
-class Config:
-    """One candidate for `autotune`: values for compile-time parameters, and launch options.
-
-    `pre_hook(arguments)` runs before every launch with this config, and gets all arguments by name.
-    """
-
-    def __init__(
-        self,
-        kwargs: Arguments,
-        num_warps: int = 4,
-        num_stages: int = 3,
-        num_ctas: int = 1,
-        maxnreg: int | None = None,
-        pre_hook: Callable[[Arguments], object] | None = None,
-        ir_override: str | None = None,
-    ) -> None:
-        self.kwargs = kwargs
-        self.num_warps, self.num_stages, self.num_ctas = num_warps, num_stages, num_ctas
-        self.maxnreg, self.pre_hook, self.ir_override = maxnreg, pre_hook, ir_override
-
-    def all_kwargs(self) -> Arguments:
-        """The keywords that this config adds to a launch."""
-        options = ("num_warps", "num_ctas", "num_stages", "maxnreg", "ir_override")
-        return {**self.kwargs, **{name: value for name in options if (value := getattr(self, name)) is not None}}
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Config):
-            return NotImplemented
-        return self.all_kwargs() == other.all_kwargs() and self.pre_hook == other.pre_hook
-
-    def __hash__(self) -> int:
-        return hash((frozenset(self.all_kwargs().items()), self.pre_hook))
-
-    def __str__(self) -> str:
-        return ", ".join(f"{name}: {value}" for name, value in self.all_kwargs().items())
-
-    def __repr__(self) -> str:
-        return f"Config({self})"
-
-
 class Autotuner(_core.RunsTuner, KernelInterface[Any]):
     """A kernel that times its configs the first time that it meets a key, and then launches the fastest."""
 
@@ -92,7 +53,7 @@ class Autotuner(_core.RunsTuner, KernelInterface[Any]):
         self,
         fn: Any,
         arg_names: Sequence[str],
-        configs: Sequence[Config],
+        configs: Sequence[Config] | None,
         key: Sequence[str],
         reset_to_zero: Iterable[str] | None,
         restore_value: Iterable[str] | None,
@@ -103,18 +64,28 @@ class Autotuner(_core.RunsTuner, KernelInterface[Any]):
         rep: float | None = None,
         use_cuda_graph: bool = False,
         do_bench: Callable[..., Any] | None = None,
-        cache_results: bool = False,
+        cache_results: bool | None = None,
+        *,
+        num_warps: int | Iterable[int] | None = None,
+        num_stages: int | Iterable[int] | None = None,
+        buckets: Mapping[str, space.Bucket | Iterable[float]] | None = None,
+        budget: float | None = None,
     ) -> None:
         self.fn, self.arg_names, self.keys = fn, arg_names, key
         self.base_fn = fn
         while not inspect.isfunction(self.base_fn):
             self.base_fn = self.base_fn.fn
-        self.configs = list(configs or ()) or [Config({})]
-        for config in self.configs:
-            if not hasattr(config, "all_kwargs"):
-                raise TypeError(f"autotune of {self.base_fn.__name__}: expected a Config, got {config!r}")
+        self._set_space(list(configs or ()), {"num_warps": num_warps, "num_stages": num_stages})
+        self._buckets = {name: space.bucket(name, rule) for name, rule in (buckets or {}).items()}
+        if strangers := [name for name in self._buckets if name not in key or name not in arg_names]:
+            raise ValueError(f"autotune of {self.base_fn.__name__}: {strangers[0]!r} has a bucket but is not a key")
+        if budget is not None and not budget > 0:
+            raise ValueError(f"autotune's budget is a number of seconds above 0, not {budget!r}")
+        self._budget = budget
         self.cache: dict[tuple[Any, ...], Config] = {}
-        self.cache_results = cache_results or _switched_on("CACHE_AUTOTUNING")
+        self._tunings: dict[tuple[Any, ...], report.Tuning] = {}
+        by_default = cache_results is None and os.environ.get("TILEPY_CACHE_AUTOTUNING") != "0"
+        self.cache_results = bool(cache_results) or by_default or _switched_on("CACHE_AUTOTUNING")
 
         self.reset_to_zero, self.restore_value = list(reset_to_zero or ()), list(restore_value or ())
         self.restore_copies: Arguments = {}
@@ -131,6 +102,26 @@ class Autotuner(_core.RunsTuner, KernelInterface[Any]):
         self._do_bench = do_bench
         self.nargs: Any = None  # the positional arguments by name, during tuning
         self._undo_trial: Callable[[], None] = lambda: None
+        self._simulated = False
+
+    def _set_space(self, configs: list[Config], options: dict[str, Any]) -> None:
+        for config in configs:
+            if not hasattr(config, "all_kwargs"):
+                raise TypeError(f"autotune of {self.base_fn.__name__}: expected a Config, got {config!r}")
+        axes = space.declared(self.base_fn)
+        if configs or not axes:  # what a list of configs leaves open is their default, as in Triton
+            options = {name: values for name, values in options.items() if values is not None}
+        axes |= space.option_axes(options)
+        self._searched = tuple(axes)  # a launch may fix these
+        configs = configs or [Config({})]
+        self.configs = space.expand(configs, axes) if axes else configs
+
+    @cached_property
+    def _kernel(self) -> JITFunction[Any]:
+        kernel = self.fn
+        while not isinstance(kernel, JITFunction):
+            kernel = kernel.fn
+        return kernel
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.fn!r}, {len(self.configs)} configs)"
@@ -139,7 +130,7 @@ class Autotuner(_core.RunsTuner, KernelInterface[Any]):
         """What `run` does when the key is new, or anything else is out of the ordinary."""
         named = dict(zip(self.arg_names, args, strict=False))
         config: Config | None = self.configs[0]
-        if len(self.configs) > 1:
+        if len(self.configs) > 1 or self._searched:
             key = self._key(named, kwargs)
             config = self.cache.get(key) or self._choose(key, args, kwargs)
         assert config is not None
@@ -154,14 +145,32 @@ class Autotuner(_core.RunsTuner, KernelInterface[Any]):
         with _tuning:
             self.nargs = named = dict(zip(self.arg_names, args, strict=False))
             try:
-                configs = self.prune_configs(kwargs)
+                configs = self._candidates(kwargs)
             finally:
                 self.nargs = None
-        return _in_parallel([partial(self.fn.warmup, *args, **self._keywords(c, named, kwargs)) for c in configs])
+        jobs = [partial(self.fn.warmup, *args, **self._keywords(config, named, kwargs)) for config in configs]
+        return candidates.in_parallel(jobs)
+
+    def tuning_report(self) -> report.TuningReport:
+        """A table for each key that this process has tuned or found stored: each config tried, and what became of it.
+
+        It is text, which notebooks show as tables; its `tunings` holds the data.
+        """
+        return report.report(self.base_fn.__name__, self._tunings.values())
+
+    def _pins(self, named: Arguments, kwargs: Arguments) -> Arguments:
+        """What the launch fixes of the search space."""
+        given = named | kwargs
+        return {name: given[name] for name in self._searched if name in given}
+
+    def _candidates(self, kwargs: Arguments) -> list[Config]:
+        pins, configs = self._pins(self.nargs, kwargs), self.prune_configs(kwargs)
+        return [space.without(config, pins) for config in configs] if pins else configs
 
     def prune_configs(self, kwargs: Arguments) -> list[Config]:
         """The configs worth timing for `self.nargs` and these keywords."""
-        configs = self.configs
+        pins = self._pins(self.nargs, kwargs)
+        configs = space.pinned(self.configs, pins) if pins else self.configs
         if self.early_config_prune:
             configs = list(self.early_config_prune(configs, self.nargs, **kwargs) or ())
             if not configs:
@@ -186,7 +195,7 @@ class Autotuner(_core.RunsTuner, KernelInterface[Any]):
         self, call: Callable[[], object], quantiles: Sequence[float], prepare: Callable[[], object] | None = None
     ) -> list[float]:
         rep = _TIMED_MS if self.num_reps is None else self.num_reps
-        if os.environ.get("TILEPY_SIMULATE"):
+        if self._simulated:
             times = _timing.once(call, prepare)  # more runs would say no more about the GPU
         elif self.use_cuda_graph:
             times = _timing.in_graph(call, rep, prepare)
@@ -197,10 +206,11 @@ class Autotuner(_core.RunsTuner, KernelInterface[Any]):
         return _timing.quantiles(times, quantiles)
 
     def _key(self, named: Arguments, kwargs: Arguments) -> tuple[Any, ...]:
-        """The values that `keys` names, then every dtype. Libraries fill `cache` with keys of this form."""
+        """The values that `keys` names, what the launch fixes, and every dtype. Libraries fill `cache` like this."""
         given = named | {name: value for name, value in kwargs.items() if name in self.arg_names}
         dtypes = [str(value.dtype) for value in given.values() if hasattr(value, "dtype")]
-        return (*[given[name] for name in self.keys if name in given], *dtypes)
+        values = [self._buckets[n](given[n]) if n in self._buckets else given[n] for n in self.keys if n in given]
+        return (*values, *[part for pin in self._pins(named, kwargs).items() for part in pin], *dtypes)
 
     def _keywords(self, config: Config, named: Arguments, kwargs: Arguments) -> Arguments:
         chosen = config.all_kwargs()
@@ -212,111 +222,105 @@ class Autotuner(_core.RunsTuner, KernelInterface[Any]):
         return kwargs | chosen
 
     def _choose(self, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: Arguments) -> Config:
-        with _tuning:
+        with _tuning, buffers.on_device_of([*args, *kwargs.values()]):
             if key in self.cache:  # another thread was first
                 return self.cache[key]
             self.nargs = dict(zip(self.arg_names, args, strict=False))
             try:
-                configs = self.prune_configs(kwargs)
+                configs = self._candidates(kwargs)
                 if kwargs.get("warmup"):  # nothing may run, so nothing is decided
-                    return next(iter(self._compile(configs, args, kwargs)[0]))
+                    return self._first_that_fits(configs, args, kwargs).config
                 if len(configs) == 1:
                     self.cache[key] = configs[0]
                     return configs[0]
-                with _buffers.on_device_of([*args, *kwargs.values()]):
-                    store = _tuning_store.Entry(self, key, configs) if self.cache_results else None
-                    timings = store.load() if store else None
-                    if timings is None:
-                        timings = self._tune(key, configs, args, kwargs)
-                        if store:
-                            store.save(timings)
+                return self._recall_or_tune(key, configs, args, kwargs)
             finally:
                 self.nargs = None
-            self.configs_timings = timings
-            self.cache[key] = min(timings, key=timings.__getitem__)
-            return self.cache[key]
 
-    def _compile(
-        self, configs: list[Config], args: tuple[Any, ...], kwargs: Arguments
-    ) -> tuple[dict[Config, Any], dict[Config, Exception]]:
-        """The compiled kernels of the configs that fit, of which there is at least one, and the errors of the rest."""
-
-        def attempt(positional: list[Any], keywords: Arguments) -> Any:
-            try:
-                return self.fn.run(*positional, **keywords)
-            except _UNFIT as error:
-                return error
-
-        jobs = []
+    def _first_that_fits(self, configs: list[Config], args: tuple[Any, ...], kwargs: Arguments) -> Candidate:
+        failed = []
         for config in configs:
-            positional, keywords = list(args), self._keywords(config, self.nargs, kwargs)
-            if config.pre_hook and any(isinstance(v, TensorDescriptor) for v in (*args, *kwargs.values())):
-                # Hooks set descriptors' block shapes, so each compilation needs descriptors of its own.
-                positional = [_own(value) for value in positional]
-                keywords = {name: _own(value) for name, value in keywords.items()}
-                config.pre_hook(dict(zip(self.arg_names, positional, strict=False)) | keywords)
-            jobs.append(partial(attempt, positional, keywords | {"warmup": True}))
-        results = dict(zip(configs, _in_parallel(jobs), strict=True))
-        errors = {config: result for config, result in results.items() if isinstance(result, Exception)}
-        if len(errors) == len(results):
-            raise self._none_fits(errors)
-        return {config: result for config, result in results.items() if config not in errors}, errors
+            candidate = candidates.compile_job(self, config, args, kwargs)()
+            if not candidate.error:
+                return candidate
+            failed.append(candidate)
+        raise candidates.none_can_run(self.base_fn.__name__, failed)
 
-    def _none_fits(self, errors: dict[Config, Exception]) -> Exception:
-        first = next(iter(errors.values()))
-        reasons = [f"  {config}: {getattr(error, 'error_message', None) or error}" for config, error in errors.items()]
-        first.add_note("\n".join([f"No config of {self.base_fn.__name__} can run:", *reasons]))
-        return first
+    def _recall_or_tune(
+        self, key: tuple[Any, ...], configs: list[Config], args: tuple[Any, ...], kwargs: Arguments
+    ) -> Config:
+        place = buffers.place([*args, *kwargs.values()])
+        self._simulated = place.startswith("simulated")
+        entry = store.Entry(self._subject(place, kwargs), key, configs) if self.cache_results else None
+        # If the key was tuned before, its caller has cleared `cache` to have it tuned again.
+        recalls = entry and key not in self._tunings and entry.path not in _written_by_own_timers
+        tuning = entry.load() if entry and recalls else None
+        if tuning and not candidates.compile_job(self, tuning.trials[0].config, args, kwargs)().error:
+            self.configs_timings = {trial.config: [trial.milliseconds] * len(QUANTILES) for trial in tuning.trials}
+        elif not self._simulated and _cuda.is_capturing():
+            message = f"{self.base_fn.__name__} is not tuned, and cannot be during graph capture: launch it once before"
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+            return self._first_that_fits(configs, args, kwargs).config
+        else:
+            tuning = self._tune(key, configs, args, kwargs)
+            if entry:
+                entry.save(tuning)
+                _written_by_own_timers.update([entry.path] if self._do_bench else [])
+        self._tunings[key] = tuning
+        self.cache[key] = tuning.trials[0].config
+        return self.cache[key]
+
+    def _subject(self, place: str, kwargs: Arguments) -> dict[str, Any]:
+        """What a stored result must share with this call, beside the key and the candidates."""
+        elements = buffers.largest([*self.nargs.values(), *kwargs.values()])
+        timer = self._do_bench and getattr(self._do_bench, "__qualname__", type(self._do_bench).__qualname__)
+        return {
+            "kernel": self.base_fn.__name__,
+            "source": store.source_digest(self._kernel),
+            "device": place,
+            "scale": None if self._buckets else elements.bit_length() // _SCALE_BITS,
+            "timer": timer,
+        }
 
     def _tune(
         self, key: tuple[Any, ...], configs: list[Config], args: tuple[Any, ...], kwargs: Arguments
-    ) -> dict[Config, Any]:
-        """Times the configs on the caller's own arguments, and puts back all that the trials wrote."""
-        start = time.perf_counter()
-        given = self.nargs | kwargs
-        saved = _buffers.Saved(given)
-        if self.user_defined_pre_hook or self.user_defined_post_hook or any(c.pre_hook for c in configs):
-            saved.add(given)  # a hook may write anything
-        timings: dict[Config, Any] = {}
-        try:
-            kernels, errors = self._compile(configs, args, kwargs)
-            written = {name for kernel in kernels.values() for name in getattr(kernel, "_written", given)}
-            read = {name for kernel in kernels.values() for name in getattr(kernel, "_read", given)}
-            saved.add([*written, *self.reset_to_zero])
-            # Counters, locks and indices that the kernel updates must start each trial as the caller left them.
-            self._undo_trial = partial(saved.restore, (written & read) - {*self.reset_to_zero})
-            for config in configs:
-                if config in errors and not self.user_defined_post_hook:
-                    timings[config] = [math.inf] * len(_QUANTILES)
-                    continue
-                timings[config] = self._bench(*args, config=config, **kwargs)
-                saved.restore()
-        finally:
-            self._undo_trial = lambda: None
-            saved.restore()
-        best = min(timings, key=timings.__getitem__)
+    ) -> report.Tuning:
+        contest = Contest(self, configs, args, kwargs)
+        trials = contest.run()
+        best, self.configs_timings, self.bench_time = trials[0].config, contest.timings(), contest.seconds
         if self.user_defined_pre_hook:
-            self.pre_hook(given | best.all_kwargs(), reset_only=True)
-        self.bench_time = time.perf_counter() - start
+            self.pre_hook(self.nargs | kwargs | best.all_kwargs(), reset_only=True)
         if _switched_on("PRINT_AUTOTUNING"):
             print(f"tilepy tuned {self.base_fn.__name__} for the key {key} in {self.bench_time:.2f} s: {best}")
-        return timings
+        return report.Tuning(key, trials, len(configs), self.bench_time, stored=False)
+
+    @property
+    def _has_hooks(self) -> bool:
+        return self.user_defined_pre_hook or self.user_defined_post_hook
+
+    @property
+    def _races(self) -> bool:
+        """Whether nobody has said how to time, so that poor configs may stop early."""
+        own_timer = self.do_bench == self._time and getattr(self._bench, "__func__", None) is _OWN_BENCH
+        asked = self.use_cuda_graph or self.num_warmups is not None or self.num_reps is not None
+        return own_timer and not asked and not self._simulated
+
+    def _trial(self, config: Config, args: tuple[Any, ...], kwargs: Arguments) -> None:
+        keywords = self._keywords(config, self.nargs, kwargs)
+        everything = self.nargs | keywords
+        if config.pre_hook:
+            config.pre_hook(everything)
+        self.pre_hook(everything)
+        try:
+            self.fn.run(*args, **keywords)
+        except Exception as error:
+            self.post_hook(everything, exception=error)
+            raise
+        self.post_hook(everything, exception=None)
 
     def _bench(self, *args: Any, config: Config, **meta: Any) -> Any:
         """The times of one config, which are infinite if it does not fit."""
-        keywords = self._keywords(config, self.nargs, meta)
-        everything = self.nargs | keywords
-
-        def trial() -> None:
-            if config.pre_hook:
-                config.pre_hook(everything)
-            self.pre_hook(everything)
-            try:
-                self.fn.run(*args, **keywords)
-            except Exception as error:
-                self.post_hook(everything, exception=error)
-                raise
-            self.post_hook(everything, exception=None)
+        trial = partial(self._trial, config, args, meta)
 
         def fresh_trial() -> None:
             self._undo_trial()
@@ -324,43 +328,27 @@ class Autotuner(_core.RunsTuner, KernelInterface[Any]):
 
         try:
             if self.do_bench == self._time:
-                return self._time(trial, _QUANTILES, prepare=self._undo_trial)
-            return self.do_bench(fresh_trial, quantiles=_QUANTILES)
+                return self._time(trial, QUANTILES, prepare=self._undo_trial)
+            return self.do_bench(fresh_trial, quantiles=QUANTILES)
         except _UNFIT:
-            return [math.inf] * len(_QUANTILES)
+            return [math.inf] * len(QUANTILES)
 
     def _reset_and_save(self, arguments: Arguments, reset_only: bool = False) -> None:
-        for buffer in _buffers.of([arguments.get(name) for name in self.reset_to_zero]):
+        for buffer in buffers.of([arguments.get(name) for name in self.reset_to_zero]):
             buffer.zero()
         if not reset_only:
-            self.restore_copies = {name: _buffers.Saved(arguments, [name]) for name in self.restore_value}
+            self.restore_copies = {name: buffers.Saved(arguments, [name]) for name in self.restore_value}
 
     def _restore(self, arguments: Arguments, exception: BaseException | None) -> None:
         copies, self.restore_copies = self.restore_copies, {}
         for name, saved in copies.items():
-            if isinstance(saved, _buffers.Saved):
+            if isinstance(saved, buffers.Saved):
                 saved.restore()
             else:  # a subclass replaced the other hook, and keeps tensors here
                 arguments[name].copy_(saved)
 
 
-def _own(value: Any) -> Any:
-    if isinstance(value, TensorDescriptor):
-        value = copy.copy(value)
-        value.block_shape = list(value.block_shape)
-    return value
-
-
-def _in_parallel(jobs: Sequence[Callable[[], Any]]) -> list[Any]:
-    """The compiler holds the GIL only while it walks the source, so threads scale."""
-    workers = min(len(jobs), len(os.sched_getaffinity(0)))
-    if workers < 2:
-        return [job() for job in jobs]
-    pool = ThreadPoolExecutor(workers, "tilepy-compile")
-    try:
-        return list(pool.map(lambda job: job(), jobs))
-    finally:
-        pool.shutdown(cancel_futures=True)
+_OWN_BENCH = Autotuner._bench
 
 
 def _arg_names(fn: Any, decorator: str) -> Sequence[str]:
@@ -370,8 +358,8 @@ def _arg_names(fn: Any, decorator: str) -> Sequence[str]:
 
 
 def autotune(
-    configs: Sequence[Config],
-    key: Sequence[str],
+    configs: Sequence[Config] | None = None,
+    key: Sequence[str] = (),
     prune_configs_by: Mapping[str, Any] | None = None,
     reset_to_zero: Iterable[str] | None = None,
     restore_value: Iterable[str] | None = None,
@@ -381,10 +369,16 @@ def autotune(
     rep: float | None = None,
     use_cuda_graph: bool = False,
     do_bench: Callable[..., Any] | None = None,
-    cache_results: bool = False,
+    cache_results: bool | None = None,
+    *,
+    num_warps: int | Iterable[int] | None = None,
+    num_stages: int | Iterable[int] | None = None,
+    buckets: Mapping[str, space.Bucket | Iterable[float]] | None = None,
+    budget: float | None = None,
 ) -> Callable[[Any], Autotuner]:
     """Times `configs` whenever the arguments that `key` names, or any tensor's dtype, are new, and keeps the fastest.
 
+    Parameters marked `tl.tunable(...)` need no configs: their values are searched, with `num_warps` and `num_stages`.
     Trials run on the caller's tensors. What they write is put back, so tuning has the effect of one launch.
 
     prune_configs_by: `early_config_prune(configs, named_args, **kwargs)` returns the configs to keep; then
@@ -393,14 +387,22 @@ def autotune(
     pre_hook(arguments, reset_only=False), post_hook(arguments, exception): run around each trial in place of those two.
     warmup, rep: milliseconds to run each config for, untimed and timed. use_cuda_graph: time replays of a graph.
     do_bench(call, quantiles): replaces the timer.
-    cache_results: keep timings on disk for later processes.
+    cache_results: whether results are kept on disk for later processes, which by default they are.
+    num_warps, num_stages: the value, or the values to search.
+    buckets: for some keys, a function of the value or a list of upper bounds; values in one bucket share a result.
+    budget: seconds after which the best so far is taken; 10 for more than 64 configs. `math.inf` tries them all.
     """
+    if hasattr(configs, "arg_names"):
+        raise TypeError("write @autotune(key=[...]), with the names of the arguments that decide the best config")
+    if isinstance(key, str):
+        key = [key]
 
     def decorate(fn: Any) -> Autotuner:
         hooks = pre_hook, post_hook, prune_configs_by
         timer = warmup, rep, use_cuda_graph, do_bench
         names = _arg_names(fn, "autotune")
-        return Autotuner(fn, names, configs, key, reset_to_zero, restore_value, *hooks, *timer, cache_results)
+        search: Arguments = {"num_warps": num_warps, "num_stages": num_stages, "buckets": buckets, "budget": budget}
+        return Autotuner(fn, names, configs, key, reset_to_zero, restore_value, *hooks, *timer, cache_results, **search)
 
     return decorate
 
@@ -413,6 +415,10 @@ class Heuristics(_core.RunsHeuristics, KernelInterface[Any]):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.fn!r})"
+
+    def tuning_report(self) -> report.TuningReport:
+        """That of the tuner below this decorator."""
+        return self.fn.tuning_report()  # type: ignore[no-any-return]
 
     def _run(self, *args: Any, **kwargs: Any) -> Any:
         known = dict(zip(self.arg_names, args, strict=False)) | kwargs

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import math
+import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Protocol
 
 import numpy as np
 
+from .. import _cuda
+from .._arguments import CUDA
 from ..tools.tensor_descriptor import TensorDescriptor
 
 
 class Buffer(Protocol):
+    span: tuple[int, int]  # the first address, and the one past the last
+
     def save(self) -> Any: ...
     def restore(self, saved: Any) -> None: ...
     def zero(self) -> None: ...
@@ -31,6 +38,7 @@ class TorchBuffer:
         self.elements = self.bytes.as_strided((*tensor.shape, size), (*(s * size for s in tensor.stride()), 1))
         if tensor.is_contiguous():
             self.elements = self.bytes
+        self.span = tensor.data_ptr(), tensor.data_ptr() + span * size
 
     def save(self) -> Any:
         try:
@@ -50,6 +58,9 @@ class ArrayBuffer:
 
     def __init__(self, array: Any) -> None:
         self.array = array
+        first = (getattr(array, "__cuda_array_interface__", None) or array.__array_interface__)["data"][0]
+        reaches = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
+        self.span = first + sum(min(r, 0) for r in reaches), first + sum(max(r, 0) for r in reaches) + array.itemsize
 
     def save(self) -> Any:
         return self.array.copy()
@@ -66,9 +77,13 @@ class DeviceBuffer:
 
     def __init__(self, array: Any) -> None:
         self.array = array
+        self.span = array.data_ptr(), array.data_ptr() + array.nbytes
 
     def save(self) -> Any:
-        return self.array.numpy()
+        try:
+            return copy.copy(self.array)
+        except (MemoryError, RuntimeError):  # the device is full
+            return self.array.numpy()
 
     def restore(self, saved: Any) -> None:
         self.array._copy_from(saved)
@@ -98,6 +113,30 @@ def of(values: Iterable[Any]) -> Iterator[Buffer]:
             yield DeviceBuffer(tensor)
         elif hasattr(tensor, "fill") and hasattr(tensor, "__setitem__") and getattr(tensor.flags, "writeable", True):
             yield ArrayBuffer(tensor)
+
+
+def largest(values: Iterable[Any]) -> int:
+    """The elements in the largest tensor."""
+    return max((math.prod(getattr(tensor, "shape", ())) for tensor in _tensors(values)), default=0)
+
+
+def overlapping(arguments: Mapping[str, Any], written: Iterable[str], read: Iterable[str]) -> set[str]:
+    """The written arguments that share memory with one that is read, as when an output is passed as the input."""
+    spans = [buffer.span for buffer in of(arguments.get(name) for name in read)]
+    return {
+        name
+        for name in written
+        for buffer in of([arguments.get(name)])
+        if any(begin < buffer.span[1] and buffer.span[0] < end for begin, end in spans)
+    }
+
+
+def place(values: Iterable[Any]) -> str:
+    """The kind of device on which a kernel runs, given these arguments."""
+    simulated = os.environ.get("TILEPY_SIMULATE", "0")
+    tensors = list(_tensors(values))
+    on_gpu = any(getattr(tensor, "__dlpack_device__", lambda: (0,))()[0] == CUDA for tensor in tensors)
+    return _cuda.device_name() if on_gpu or simulated in ("", "0") else f"simulated {simulated}"
 
 
 def on_device_of(values: Iterable[Any]) -> contextlib.AbstractContextManager[Any]:

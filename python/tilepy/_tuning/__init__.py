@@ -1,0 +1,1 @@
+"""The work behind `autotune`: spaces, search, timing, stored results and reports."""
