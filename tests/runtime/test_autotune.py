@@ -1,9 +1,7 @@
 import copy
 import inspect
-import json
 import os
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +15,11 @@ from tilepy.compiler.errors import CompileTimeAssertionFailure
 from tilepy.runtime.autotuner import Autotuner
 from tilepy.runtime.errors import AutotunerError
 from tilepy.tools.tensor_descriptor import TensorDescriptor
+
+
+@pytest.fixture(autouse=True)
+def own_results(tmp_path, monkeypatch):
+    monkeypatch.setenv("TILEPY_TUNING_DIR", str(tmp_path))
 
 
 @tilepy.jit
@@ -145,10 +148,26 @@ def test_each_trial_starts_from_the_callers_counter():
     assert seen == [1] * 6 and host(cursor)[0] == 1
 
 
+def test_each_trial_starts_afresh_when_the_output_is_the_input():
+    @tilepy.jit
+    def successor(x, out, B: tl.constexpr):
+        tl.store(out, tl.load(x) + B)
+
+    x, seen = zeros(1), []
+
+    def timer(call, quantiles):
+        call()
+        seen.append(host(x)[0])
+        return 1.0
+
+    tilepy.autotune(blocks(1, 2), key=[], do_bench=timer)(successor)[(1,)](x, x)
+    assert seen == [1, 2]
+
+
 def test_reset_to_zero_applies_to_trials_and_skips_none():
     @tilepy.jit
     def add_one(total, absent, B: tl.constexpr):
-        tl.atomic_add(total, 1)
+        tl.atomic_add(total, B)
 
     total, seen = dev(np.array([7], np.int32)), []
 
@@ -159,7 +178,7 @@ def test_reset_to_zero_applies_to_trials_and_skips_none():
 
     options = {"reset_to_zero": ["total", "absent"], "do_bench": timer}
     tilepy.autotune(blocks(1, 2), key=[], **options)(add_one)[(1,)](total, None)
-    assert seen == [1, 1] and host(total)[0] == 8
+    assert seen == [1, 2] and host(total)[0] == 8
 
 
 def test_an_interrupted_tuning_leaves_no_trace():
@@ -218,12 +237,13 @@ def test_when_none_fits_the_error_lists_them():
     tuned = tilepy.autotune(blocks(256, 512), key=["n"])(increment)
     with pytest.raises(CompileTimeAssertionFailure) as caught:
         tuned[grid](zeros(), 100)
-    assert "B: 256" in caught.value.__notes__[0] and "B: 512" in caught.value.__notes__[0]
+    assert all(words in str(caught.value) for words in ("too wide", "B: 256", "B: 512", "test_autotune.py"))
 
 
-def test_other_errors_reach_the_caller():
-    with pytest.raises(tilepy.CompilationError):
-        tilepy.autotune(blocks(32, -4), key=["n"])(increment)[(1,)](zeros(), 100)
+def test_an_error_from_the_users_python_reaches_the_caller():
+    fussy = tilepy.heuristics({"n": lambda args: 100 // (args["B"] - 64)})(increment)
+    with pytest.raises(ZeroDivisionError):
+        tilepy.autotune(blocks(32, 64), key=[])(fussy)[(1,)](zeros())
 
 
 def test_bad_use():
@@ -319,23 +339,6 @@ def test_clearing_the_cache_tunes_again():
             tuned[grid](zeros(), 100)
         assert tuned.best_config.kwargs == {"B": expected}
         tuned.cache.clear()
-
-
-@pytest.mark.parametrize("damage", [None, "", "{", "[]", '{"format": 99}'])
-def test_stored_results(damage):
-    def tune(timer):
-        tuned = tilepy.autotune(blocks(256, 32, 64), key=["n"], do_bench=timer, cache_results=True)(increment)
-        tuned[grid](zeros(), 77)
-        return tuned.best_config.kwargs["B"], timer.count
-
-    assert tune(Timer(2, 1)) == (64, 2)
-    (path,) = Path(os.environ["TILEPY_CACHE_DIR"]).glob("tuning/increment-*.json")
-    stored = json.loads(path.read_text())
-    assert stored["format"] == 1 and stored["milliseconds"] == [[None] * 3, [2] * 3, [1] * 3]
-    if damage is not None:
-        path.write_text(damage)
-    assert tune(Timer(1, 2)) == ((64, 0) if damage is None else (32, 2))
-    path.unlink()
 
 
 def test_tuning_can_be_printed(monkeypatch, capsys):

@@ -15,6 +15,7 @@ def increment(x, step, n, B: tl.constexpr):
 
 
 def tuned(**options):
+    options["cache_results"] = False
     return tilepy.autotune([tilepy.Config({"B": 32}), tilepy.Config({"B": 64})], key=["n"], **options)(increment)
 
 
@@ -63,3 +64,12 @@ def test_timing_in_cuda_graphs():
     kernel[(1,)](x, 1, 20)
     assert x.eq(1).all()
     assert tilepy.testing.do_bench_cudagraph(lambda: kernel[(1,)](x, 1, 20), rep=2) > 0
+
+
+@pytest.mark.skipif(SIMULATED, reason="needs a GPU")
+def test_an_untuned_kernel_can_be_captured():
+    x, kernel, graph = torch.zeros(21, device=DEVICE), tuned(), torch.cuda.CUDAGraph()
+    with pytest.warns(RuntimeWarning, match="not tuned"), torch.cuda.graph(graph):
+        kernel[(1,)](x, 1, 21)
+    graph.replay()
+    assert x.eq(1).all() and not kernel.cache

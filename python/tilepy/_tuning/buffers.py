@@ -143,7 +143,7 @@ def on_device_of(values: Iterable[Any]) -> contextlib.AbstractContextManager[Any
     """Makes the arguments' GPU the current one, which is where timing events go."""
     torch = sys.modules.get("torch")
     for tensor in _tensors(values):
-        if torch and isinstance(tensor, torch.Tensor) and tensor.is_cuda:
+        if torch and isinstance(tensor, torch.Tensor) and tensor.device.type == "cuda":
             return torch.cuda.device(tensor.device)
     return contextlib.nullcontext()
 
