@@ -76,7 +76,7 @@ def _device() -> str:
         return f"the simulator, as {simulated}"
     try:
         active = driver.active
-        processors = active.utils.get_device_properties(active.get_current_device())["multiprocessor_count"]
+        processors = active.get_device_properties(active.get_current_device())["multiprocessor_count"]
         return f"sm_{active.get_current_target().arch}, {processors} processors"
     except (TritonError, RuntimeError, OSError) as error:
         return f"none: {error}"

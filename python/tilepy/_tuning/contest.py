@@ -160,6 +160,6 @@ def _trial_of(candidate: Candidate, chosen: bool) -> Trial:
         note = "as with " + ", ".join(f"{name}={value}" for name, value in theirs.items() if ours.get(name) != value)
     kernel = candidate.kernel
     assembled = "cubin" in getattr(kernel, "asm", ())
-    usage = (kernel.n_regs, kernel.n_spills) if assembled else (None, None)
+    registers, spills = (kernel.n_regs, kernel.n_spills) if assembled else (None, None)
     shared = getattr(getattr(kernel, "metadata", None), "shared", None)
-    return Trial(candidate.config, candidate.milliseconds, outcome, note, *usage, shared)
+    return Trial(candidate.config, candidate.milliseconds, outcome, note, registers, spills, shared)

@@ -104,7 +104,7 @@ class Entry:
     def save(self, tuning: Tuning) -> None:
         rows = []
         for trial in tuning.trials:
-            row = {"config": _settings(trial.config), "outcome": trial.outcome}
+            row: dict[str, Any] = {"config": _settings(trial.config), "outcome": trial.outcome}
             row |= {"ms": float(f"{trial.milliseconds:.5g}") if math.isfinite(trial.milliseconds) else None}
             row |= {"registers": trial.registers, "spills": trial.spills, "shared": trial.shared, "note": trial.note}
             rows.append(json.dumps({name: value for name, value in row.items() if value not in (None, "")}))

@@ -4,6 +4,7 @@
 from importlib import import_module as _import_module
 from types import ModuleType as _Module
 
+from .._tunable import tunable
 from . import core, math, random, standard
 from .core import (
     TRITON_MAX_TENSOR_NUMEL,

@@ -273,7 +273,7 @@ class Autotuner(_core.RunsTuner, KernelInterface[Any]):
     def _subject(self, place: str, kwargs: Arguments) -> dict[str, Any]:
         """What a stored result must share with this call, beside the key and the candidates."""
         elements = buffers.largest([*self.nargs.values(), *kwargs.values()])
-        timer = self._do_bench and getattr(self._do_bench, "__qualname__", type(self._do_bench).__qualname__)
+        timer = getattr(self._do_bench, "__qualname__", type(self._do_bench).__qualname__) if self._do_bench else None
         return {
             "kernel": self.base_fn.__name__,
             "source": store.source_digest(self._kernel),
@@ -398,11 +398,10 @@ def autotune(
         key = [key]
 
     def decorate(fn: Any) -> Autotuner:
-        hooks = pre_hook, post_hook, prune_configs_by
-        timer = warmup, rep, use_cuda_graph, do_bench
+        trials = reset_to_zero, restore_value, pre_hook, post_hook, prune_configs_by
         names = _arg_names(fn, "autotune")
         search: Arguments = {"num_warps": num_warps, "num_stages": num_stages, "buckets": buckets, "budget": budget}
-        return Autotuner(fn, names, configs, key, reset_to_zero, restore_value, *hooks, *timer, cache_results, **search)
+        return Autotuner(fn, names, configs, key, *trials, warmup, rep, use_cuda_graph, do_bench, cache_results, **search)
 
     return decorate
 
