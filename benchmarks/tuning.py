@@ -113,7 +113,9 @@ def measure(args: argparse.Namespace, scratch: str) -> dict[str, Any]:
         cache = f"{scratch}/{'listed' if name == 'again' else name}"
         settings = os.environ | {"TUNING_WITH": impl, "TILEPY_CACHE_DIR": cache, "TRITON_CACHE_DIR": cache}
         command = [sys.executable, __file__, "--child", what, "--size", str(args.size)]
-        children[name] = subprocess.Popen(command, env=settings, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        children[name] = subprocess.Popen(
+            command, env=settings, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
     try:
         for child in children.values():
             child.stdout.readline()
@@ -123,7 +125,10 @@ def measure(args: argparse.Namespace, scratch: str) -> dict[str, Any]:
             child.stdin.flush()
             row = rows[name] = json.loads(child.stdout.readline())
             counts = ", ".join(f"{row[key]} {key}" for key in ("compiles", "launches") if key in row)
-            print(f"{name:11}{row['seconds']:7.2f} s  tried {len(row['table'])}, chose {row['chosen']}  {counts}", flush=True)
+            print(
+                f"{name:11}{row['seconds']:7.2f} s  tried {len(row['table'])}, chose {row['chosen']}  {counts}",
+                flush=True,
+            )
     finally:
         for child in children.values():
             child.kill()

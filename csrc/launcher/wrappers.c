@@ -87,7 +87,9 @@ static bool add_key_values(PyObject *tuner, PyObject *arg_names, const Call *cal
         PyObject *bucket = value && PyDict_Size(buckets) ? PyDict_GetItemWithError(buckets, name) : NULL;
         if (!value)
             continue;
-        value = i >= MAX_PARAMETERS ? NULL : bucket ? PyObject_CallFunctionObjArgs(bucket, value, NULL) : Py_NewRef(value);
+        value = i >= MAX_PARAMETERS ? NULL
+                : bucket            ? PyObject_CallFunctionObjArgs(bucket, value, NULL)
+                                    : Py_NewRef(value);
         plain = value;
         if (value)
             key[(*count)++] = value;

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import __version__, _cache, _core, _tools
-from .errors import TritonError
 from ._tuning import store
+from .errors import TritonError
 from .runtime import driver
 
 

@@ -6,10 +6,10 @@ import threading
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support import dev, host
 
 import tilepy
 import tilepy.language as tl
+from support import dev, host
 from tilepy import Config
 from tilepy.compiler.errors import CompileTimeAssertionFailure
 from tilepy.runtime.autotuner import Autotuner

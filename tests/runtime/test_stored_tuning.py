@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from processes import python, write_files
-from support import SIMULATED, dev
 
 import tilepy
+from processes import python, write_files
+from support import SIMULATED, dev
 
 SOURCE = """
     STEP = tl.constexpr({step})
@@ -42,7 +42,9 @@ def tune(n=5, sizes=(16, 4, 8), elements=8, step=1, factor=1, **options):
 def test_a_result_serves_only_its_own_case():
     first, again = tune(), tune(sizes=(8, 4, 16))
     assert not first.stored and again.stored
-    assert [(t.config, t.outcome, t.note) for t in again.trials] == [(t.config, t.outcome, t.note) for t in first.trials]
+    assert [(t.config, t.outcome, t.note) for t in again.trials] == [
+        (t.config, t.outcome, t.note) for t in first.trials
+    ]
     for change in ({"n": 6}, {"sizes": (2, 4)}, {"elements": 4096}, {"step": 2}, {"factor": 2}):
         assert not tune(**change).stored, change
 
@@ -59,7 +61,15 @@ def test_damage_costs_one_tuning(folder):
     (path,) = folder.iterdir()
     good = path.read_text()
     unfit = good.replace("chosen", "timed").replace("failed", "chosen")
-    damages = ["", good[:-9], "[]", '{"format": 99}', good.replace("chosen", "timed"), good.replace('"B"', '"C"'), unfit]
+    damages = [
+        "",
+        good[:-9],
+        "[]",
+        '{"format": 99}',
+        good.replace("chosen", "timed"),
+        good.replace('"B"', '"C"'),
+        unfit,
+    ]
     for text in damages:
         path.write_text(text)
         assert not tune().stored and tune().stored, text

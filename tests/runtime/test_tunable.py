@@ -8,10 +8,10 @@ import time
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support import dev, host
 
 import tilepy
 import tilepy.language as tl
+from support import dev, host
 from tilepy import Config
 from tilepy._tuning import progress, race, search, space
 
@@ -68,7 +68,9 @@ def test_options_are_searched_unless_given():
     assert options() == {(warps, stages) for warps in (1, 2, 4, 8, 16) for stages in (2, 3, 4, 5)}
     assert options(num_warps=8, num_stages=[1, 2]) == {(8, 1), (8, 2)}
     assert options(Config({"A": 7}, num_warps=2)) == {(2, 3)}
-    assert [c.kwargs for c in tilepy.autotune([Config({"A": 7})])(record).configs] == [{"A": 7, "B": b} for b in (10, 20)]
+    assert [c.kwargs for c in tilepy.autotune([Config({"A": 7})])(record).configs] == [
+        {"A": 7, "B": b} for b in (10, 20)
+    ]
 
 
 def test_a_launch_fixes_what_it_passes():
@@ -122,7 +124,9 @@ def test_a_tuned_launch_runs_none_of_the_tuners_python():
     for keywords in ({}, {"A": 2}, {"num_warps": 2}):
         tuned[(1,)](out, 5, **keywords)
         plain = tuned.best_config.all_kwargs() | keywords
-        assert python_calls(lambda: tuned[(1,)](out, 5, **keywords)) == python_calls(lambda: record[(1,)](out, 5, **plain))
+        assert python_calls(lambda: tuned[(1,)](out, 5, **keywords)) == python_calls(
+            lambda: record[(1,)](out, 5, **plain)
+        )
 
 
 def test_duplicates_are_compiled_and_timed_once():
@@ -187,7 +191,13 @@ def cost_of_a_matmul(BM, BN, BK, GROUP, num_warps, num_stages, **_):
     if (BM + BN) * BK * 2 * num_stages > 227 << 10:
         return math.inf
     traffic = max(1, 80 * (1 / BM + 1 / BN))
-    return traffic * (1 + 4 / BK) * (1 + 0.6 / num_stages**2) * (1 + 0.1 / GROUP) * (20 if registers > 128 else 1 + 4 / registers)
+    return (
+        traffic
+        * (1 + 4 / BK)
+        * (1 + 0.6 / num_stages**2)
+        * (1 + 0.1 / GROUP)
+        * (20 if registers > 128 else 1 + 4 / registers)
+    )
 
 
 def test_the_search_finds_the_best_in_a_tenth_of_the_space():

@@ -1,8 +1,8 @@
 import pytest
-from support import SIMULATED
 
 import tilepy
 import tilepy.language as tl
+from support import SIMULATED
 
 torch = pytest.importorskip("torch")
 DEVICE = "cpu" if SIMULATED else "cuda"

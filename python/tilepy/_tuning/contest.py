@@ -58,7 +58,11 @@ class Contest:
                 for index in self._next():
                     job = candidates.compile_job(tuner, self.configs[index], self.args, self.kwargs)
                     self.pending[pool.submit(job)] = index
-                self._time(self._collect())
+                wave = self._collect()
+                self._time(wave)
+                for candidate in wave:
+                    if candidate.error and tuner.user_defined_post_hook:  # which is owed the exception
+                        tuner._bench(*self.args, config=candidate.config, **self.kwargs)
             if not self.timed:
                 raise candidates.none_can_run(tuner.base_fn.__name__, list(self.tried.values()))
             winner = self.race.decide(self.timed) if tuner._races else min(self.timed, key=lambda c: c.milliseconds)
@@ -118,9 +122,7 @@ class Contest:
     def _time(self, wave: list[Candidate]) -> None:
         fresh = []
         for candidate in wave:
-            if candidate.error and self.tuner.user_defined_post_hook:  # it is owed the exception
-                self.tuner._bench(*self.args, config=candidate.config, **self.kwargs)
-            elif candidate.identity in self.by_identity:
+            if candidate.identity in self.by_identity:
                 candidate.twin = self.by_identity[candidate.identity]
             elif not candidate.error:
                 fresh.append(candidate)

@@ -28,7 +28,7 @@ _SCALE_BITS = 4  # a stored result serves tensors of about its size: within one 
 
 # One tuning at a time in a process: two would disturb each other's timings.
 _tuning = threading.RLock()
-# Files that hold the answers of a user's `do_bench` in this process. Its next answers may differ, so they are asked for.
+# Files with what a user's `do_bench` said in this process. It may have changed its mind, so it is asked again.
 _written_by_own_timers: set[object] = set()
 
 
@@ -401,7 +401,9 @@ def autotune(
         trials = reset_to_zero, restore_value, pre_hook, post_hook, prune_configs_by
         names = _arg_names(fn, "autotune")
         search: Arguments = {"num_warps": num_warps, "num_stages": num_stages, "buckets": buckets, "budget": budget}
-        return Autotuner(fn, names, configs, key, *trials, warmup, rep, use_cuda_graph, do_bench, cache_results, **search)
+        return Autotuner(
+            fn, names, configs, key, *trials, warmup, rep, use_cuda_graph, do_bench, cache_results, **search
+        )
 
     return decorate
 
