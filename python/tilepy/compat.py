@@ -166,8 +166,9 @@ def _hook_imports() -> None:
         return module
 
     def import_by_name(name: str, package: str | None = None, level: int = 0) -> Any:
-        if not level and isinstance(name, str) and _gets_tilepy(name):
-            return _counterpart(name)
+        whole = bootstrap._resolve_name(name, package, level) if level > 0 and package else name
+        if isinstance(whole, str) and _gets_tilepy(whole):
+            return _counterpart(whole)
         return by_name(name, package, level)
 
     builtins.__import__ = import_statement
