@@ -112,7 +112,7 @@ static int count_registers(Emit *e, const Op *op, const UserAsm *a, int count, V
 static LLVMTypeRef register_type(Emit *e, const Op *op, const UserAsm *a, const char *code, bool is_input) {
     char *end = NULL;
     long tied = strtol(code, &end, 10);
-    if (is_input && end != code && !*end && tied >= 0 && tied < a->outputs)
+    if (is_input && code[0] >= '0' && code[0] <= '9' && !*end && tied < a->outputs)
         return a->registers[tied];
     switch (code[0] && !code[1] ? code[0] : 0) {
     case 'b': return e->i1;
@@ -132,6 +132,32 @@ static LLVMTypeRef register_type(Emit *e, const Op *op, const UserAsm *a, const 
     }
     SOURCE_ERROR(e->c, op->loc,
                  "inline assembly: unknown constraint '%s'; use b, h, r, l, f, d, n or an output's number", code);
+}
+
+/* LLVM survives neither a malformed reference to an operand nor an output with two inputs tied to it. */
+static void check_references(Emit *e, const Op *op, const UserAsm *a) {
+    for (const char *at = strchr(a->text, '$'); at; at = strchr(at, '$')) {
+        if (at[1] == '$' || !strncmp(at, "${:uid}", 7)) {
+            at += 2;
+            continue;
+        }
+        const char *digits = at + 1 + (at[1] == '{');
+        char *end = NULL;
+        long number = strtol(digits, &end, 10);
+        if (*digits < '0' || *digits > '9' || number >= a->outputs + a->inputs || (at[1] == '{' && *end != '}'))
+            SOURCE_ERROR(e->c, op->loc, "inline assembly: '%.*s' names none of its %d operands; write $$ for a $",
+                         (int)MAX(end - at, 1), at, a->outputs + a->inputs);
+        at = end;
+    }
+    bool *tied = NEW_ARRAY(&e->c->s, bool, a->outputs);
+    for (const char *at = strchr(a->constraints, ','); at; at = strchr(at + 1, ',')) {
+        if (at[1] < '0' || at[1] > '9')
+            continue;
+        long output = strtol(at + 1, NULL, 10);
+        if (tied[output])
+            SOURCE_ERROR(e->c, op->loc, "inline assembly: two inputs are tied to output %ld", output);
+        tied[output] = true;
+    }
 }
 
 static UserAsm parse_user_asm(Emit *e, const Op *op) {
@@ -165,6 +191,7 @@ static UserAsm parse_user_asm(Emit *e, const Op *op) {
             e->c, op->loc,
             "inline assembly: the constraints name %d outputs and %d inputs, but with pack=%d there are %d and %d",
             a.outputs, a.inputs, a.pack, outputs, inputs);
+    check_references(e, op, &a);
     return a;
 }
 
@@ -191,6 +218,8 @@ void emit_user_asm(Emit *e, const Op *op, int count, Reg *const *inputs, Reg **o
                     elements[i] = at + i < count ? inputs[k][at + i] : emit_const(e, scalar, 0);
                 LLVMTypeRef type = a.registers[a.outputs + n];
                 Reg packed = emit_pack(e, scalar, share, elements);
+                if (!type && !LLVMIsAConstantInt(packed))
+                    SOURCE_ERROR(e->c, op->loc, "inline assembly: the constraints n and i take only constants");
                 args[n] = type ? emit_bitcast(e, resize(e, packed, same_width_int(e, type), false), type) : packed;
             }
         }

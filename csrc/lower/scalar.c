@@ -19,6 +19,12 @@ static Reg shift(Emit *e, LLVMOpcode code, Reg x, Reg amount) {
     }
     if (code == LLVMAShr)
         return binary(e, code, x, emit_intrinsic(e, "llvm.umin", 2, REGS(amount, emit_int_like(x, width - 1))));
+    if (width == 64) {
+        /* LLVM 22 turns the select below into one PTX shift, which sees only the low half of the amount. */
+        Reg overlong = with_int(e, LLVMLShr, emit_intrinsic(e, "llvm.umin", 2, REGS(amount, emit_int_like(x, 64))), 6);
+        return binary(e, code, binary(e, LLVMAnd, x, with_int(e, LLVMSub, overlong, 1)),
+                      with_int(e, LLVMAnd, amount, 63));
+    }
     Reg in_range = test_int(e, LLVMIntULT, amount, width);
     return choose(e, in_range, binary(e, code, x, amount), emit_int_like(x, 0));
 }

@@ -191,7 +191,11 @@ def test_any_layout(case, seed):
 
 @pytest.mark.parametrize(
     ("dtype", "target"),
-    [("float32", [2, 3, 4, 5, 6, 7, 8, 9]), ("float16", [3, 4, 5, 6, 7, 8, 9, 10]), ("int64", [8, 9, 10, 11, 12, 0, 1, 2])],
+    [
+        ("float32", [2, 3, 4, 5, 6, 7, 8, 9]),
+        ("float16", [3, 4, 5, 6, 7, 8, 9, 10]),
+        ("int64", [8, 9, 10, 11, 12, 0, 1, 2]),
+    ],
 )
 def test_large_tiles_convert_in_rounds(dtype, target):
     k, shape, accumulator = Kernel(8), (128, 256), [1, 2, 8, 9, 10, 12, 13, 14]
