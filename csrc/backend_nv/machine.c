@@ -75,6 +75,12 @@ static bool cast_pair(Emit *e, Scalar from, Scalar to, bool toward_zero, const R
     return true;
 }
 
+/* ptxas does not merge two operations that each have a constant. */
+static Reg and_xor(Emit *e, Reg x, uint32_t mask, uint32_t flips) {
+    return emit_asm(e, tp_format(&e->c->s, "lop3.b32 $0, $1, %#x, %#x, 0x6a;", mask, flips), "=r,r", e->i32, 1, &x,
+                    false);
+}
+
 const Machine nv_machine = {
     .triple = "nvptx64-nvidia-cuda",
     .register_target = register_target,
@@ -87,4 +93,5 @@ const Machine nv_machine = {
     .divide_int = divide_int,
     .float_to_int = float_to_int,
     .cast_pair = cast_pair,
+    .and_xor = and_xor,
 };

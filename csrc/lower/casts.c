@@ -170,20 +170,70 @@ static Reg without_constant(Reg x, LLVMOpcode code, int64_t *constant) {
     return LLVMGetOperand(x, 0);
 }
 
-static Reg minus(Emit *e, Reg x, int64_t amount) {
+/* The value to which `amount` was added to give `x`; else NULL. */
+static Reg before_adding(Reg x, int64_t amount) {
     int64_t constant = 0;
     Reg before = without_constant(x, LLVMAdd, &constant);
-    if (before && constant == amount)
-        return before;
+    if (before)
+        return constant == amount ? before : NULL;
     before = without_constant(x, LLVMSub, &constant);
-    if (before && constant == -amount)
-        return before;
-    return amount ? with_int(e, LLVMSub, x, amount) : x;
+    return constant == -amount ? before : NULL;
 }
 
-/* Two integers less `low`, which leaves at most 16 bits, in the halves of a word and with `exponent` above each. */
-static Reg offsets_in_halves(Emit *e, const Reg *in, int64_t low, int exponent) {
-    if (LLVMTypeOf(in[0]) == e->i8 && share_a_vector(in) && (low == 0 || low == -128)) {
+static Reg minus(Emit *e, Reg x, int64_t amount) {
+    Reg before = before_adding(x, amount);
+    return before ? before : amount ? with_int(e, LLVMSub, x, amount) : x;
+}
+
+typedef struct Field {
+    Reg word; /* an i32 */
+    int position;
+} Field;
+
+/* Follows `width` bits of an integer, from `position` up, back to the word that they were unpacked from. */
+static Field field_of(Emit *e, Reg x, int position, int width) {
+    int bits = (int)LLVMGetIntTypeWidth(LLVMTypeOf(x));
+    int64_t by = 0, ones = (1 << width) - 1;
+    Reg from = LLVMIsAInstruction(x) ? LLVMGetOperand(x, 0) : NULL;
+    bool shifts_down = without_constant(x, LLVMLShr, &by) || without_constant(x, LLVMAShr, &by);
+    if (shifts_down && by >= 0 && position + by + width <= bits)
+        return field_of(e, from, position + (int)by, width);
+    if (without_constant(x, LLVMShl, &by) && by >= 0 && by <= position)
+        return field_of(e, from, position - (int)by, width);
+    if (without_constant(x, LLVMAnd, &by) && (by >> position & ones) == ones)
+        return field_of(e, from, position, width);
+    if (LLVMIsATruncInst(x) || LLVMIsAZExtInst(x) || LLVMIsASExtInst(x)) {
+        int source_bits = (int)LLVMGetIntTypeWidth(LLVMTypeOf(from));
+        if (source_bits <= 32 && position + width <= source_bits)
+            return field_of(e, from, position, width);
+    }
+    if (LLVMIsAExtractElementInst(x) && bits * (int)LLVMGetVectorSize(LLVMTypeOf(from)) == 32) {
+        int element = (int)LLVMConstIntGetZExtValue(LLVMGetOperand(x, 1));
+        Reg word = LLVMIsABitCastInst(from) ? LLVMGetOperand(from, 0) : from;
+        return (Field){emit_bitcast(e, word, e->i32), position + element * bits};
+    }
+    return (Field){resize(e, x, e->i32, false), position};
+}
+
+/* A word whose halves start with the two fields. Fields at one place in their bytes share a shift. */
+static Reg fields_in_halves(Emit *e, const Field *fields) {
+    if (fields[0].word == fields[1].word && fields[1].position == fields[0].position + 16)
+        return with_int(e, LLVMLShr, fields[0].word, fields[0].position);
+    Reg bytes[2], order[4];
+    for (int i = 0; i < 2; i++) {
+        Reg shifted = with_int(e, LLVMLShr, fields[i].word, fields[i].position % 8);
+        bytes[i] = emit_bitcast(e, shifted, LLVMVectorType(e->i8, 4));
+        for (int j = 0; j < 2; j++)
+            order[2 * i + j] = emit_i32(e, 4 * i + MIN(fields[i].position / 8 + j, 3));
+    }
+    return emit_bitcast(e, LLVMBuildShuffleVector(e->b, bytes[0], bytes[1], LLVMConstVector(order, 4), ""), e->i32);
+}
+
+/* Two integers less the range's low end, which leaves at most 16 bits, in the halves of a word and with `exponent`
+ * above each. */
+static Reg offsets_in_halves(Emit *e, const Reg *in, Range range, int exponent) {
+    int64_t low = range.low;
+    if (LLVMTypeOf(in[0]) == e->i8 && share_a_vector(in) && range.high - low == 255 && (low == 0 || low == -128)) {
         Reg bytes = LLVMGetOperand(in[0], 0);
         if (LLVMGetVectorSize(LLVMTypeOf(bytes)) == 4) {
             Reg word = with_int(e, LLVMXor, emit_bitcast(e, bytes, e->i32), low ? 0x80808080 : 0);
@@ -192,19 +242,16 @@ static Reg offsets_in_halves(Emit *e, const Reg *in, int64_t low, int exponent) 
                                           emit_int_like(bytes, exponent >> 8), LLVMConstVector(order, 4), "");
         }
     }
-    Reg halves[2];
-    int64_t masks[2];
+    int width = MAX(log2_ceil((uint64_t)(range.high - low + 1)), 1);
+    uint32_t flips = (uint32_t)exponent * 0x10001;
+    Field fields[2];
     for (int i = 0; i < 2; i++) {
-        halves[i] = minus(e, in[i], low);
-        Reg unmasked = without_constant(halves[i], LLVMAnd, &masks[i]);
-        if (!unmasked || masks[i] < 0)
-            masks[i] = 0xFFFF;
-        else
-            halves[i] = unmasked;
-        halves[i] = resize(e, halves[i], e->i16, false);
+        /* Adding half of its range to a signed field flips its top bit. */
+        bool flipped = -low == 1 << (width - 1) && !before_adding(in[i], low);
+        fields[i] = field_of(e, flipped ? in[i] : minus(e, in[i], low), 0, width);
+        flips |= flipped ? (uint32_t)-low << 16 * i : 0;
     }
-    Reg word = with_int(e, LLVMAnd, emit_pack(e, TY_I16, 2, halves), (masks[0] & 0xFFFF) | (masks[1] & 0xFFFF) << 16);
-    return with_int(e, LLVMOr, word, (int64_t)exponent * 0x10001);
+    return machine_of(e)->and_xor(e, fields_in_halves(e, fields), ((1U << width) - 1) * 0x10001, flips);
 }
 
 /* Conversion instructions run at a quarter of the rate of arithmetic or less. A small integer needs none: written
@@ -213,7 +260,7 @@ static bool cast_small_ints(Emit *e, Range range, Scalar to, const Reg *in, Reg 
     int64_t power = to == TY_F16 ? 1024 : 128;
     if ((to != TY_F16 && to != TY_BF16) || range.high - range.low >= power || range.low < -power || range.low > power)
         return false;
-    Reg word = offsets_in_halves(e, in, range.low, to == TY_F16 ? 0x6400 : 0x4300);
+    Reg word = offsets_in_halves(e, in, range, to == TY_F16 ? 0x6400 : 0x4300);
     Reg pair = emit_bitcast(e, word, LLVMVectorType(emit_type(e, to), 2));
     emit_unpair(e, with_float(e, LLVMFSub, pair, (double)(power - range.low)), out);
     return true;

@@ -26,6 +26,8 @@ typedef struct Machine {
     Reg (*float_to_int)(Emit *e, bool is_signed, Reg x, LLVMTypeRef to);
     /* Casts two floats with one instruction, to the same bits as casts.c would give; false if there is none. */
     bool (*cast_pair)(Emit *e, Scalar from, Scalar to, bool toward_zero, const Reg *in, Reg *out);
+    /* (x & mask) ^ flips, on i32. */
+    Reg (*and_xor)(Emit *e, Reg x, uint32_t mask, uint32_t flips);
 } Machine;
 
 #endif

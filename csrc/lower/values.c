@@ -2,6 +2,7 @@
  * computed one element at a time when a user asks, so a vector access costs one pointer and not eight. Each such
  * element is computed once, outside every loop that it does not depend on. */
 #include "lower/state.h"
+#include "passes/exchange.h"
 
 typedef struct Known {
     Reg reg;
@@ -216,21 +217,38 @@ static void map_elements(Lower *l, const Op *op, int count, Reg *const *inputs, 
     }
 }
 
+/* Swaps two bits of the registers' numbers, so that elements which share a word come next to each other; or back. */
+static void swap_into_pairs(const Op *op, const Layout *layout, Reg *registers) {
+    if (!layout || op->code == OP_MAP || op->code == OP_ASM)
+        return;
+    int pair = layout_register_at(layout, layout_pair_bit(layout, op->results[0]->type));
+    for (int r = 0; pair > 1 && r < layout_registers(layout); r++)
+        if ((r & (pair | 1)) == 1) {
+            Reg first = registers[r];
+            registers[r] = registers[r ^ 1 ^ pair];
+            registers[r ^ 1 ^ pair] = first;
+        }
+}
+
 void lower_elementwise(Lower *l, Op *op) {
     const Layout *layout = op->result_count ? op->results[0]->layout : op->layout;
     int count = layout ? layout_registers(layout) : 1;
     Reg **inputs = NEW_ARRAY(&l->c->s, Reg *, op->operand_count);
     Reg **outputs = NEW_ARRAY(&l->c->s, Reg *, op->result_count);
-    for (int i = 0; i < op->operand_count; i++)
+    for (int i = 0; i < op->operand_count; i++) {
         inputs[i] = lower_registers(l, op->operands[i], layout);
+        swap_into_pairs(op, layout, inputs[i]);
+    }
     for (int i = 0; i < op->result_count; i++)
         outputs[i] = NEW_ARRAY(&l->c->s, Reg, count);
     if (op->code == OP_MAP)
         map_elements(l, op, count, inputs, outputs);
     else
         emit_elementwise(&l->e, op, count, inputs, outputs);
-    for (int i = 0; i < op->result_count; i++)
+    for (int i = 0; i < op->result_count; i++) {
+        swap_into_pairs(op, layout, outputs[i]);
         lower_define(l, op->results[i], outputs[i]);
+    }
 }
 
 Reg lower_is_first_copy(Lower *l, const Layout *layout) {
