@@ -106,3 +106,5 @@ from ._values import _aggregate, slice, tensor, tensor_descriptor, tuple
 
 TRITON_MAX_TENSOR_NUMEL = 1 << 20
 builtin = extern
+
+CONSTEXPR_0 = constexpr(0)
