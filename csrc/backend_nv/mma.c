@@ -1,5 +1,6 @@
 /* Tensor cores: mma.sync for one warp, and wgmma for four. An instruction always covers 32 bytes of K. */
 #include "backend_nv/nv.h"
+#include "passes/dots.h"
 
 static const char *operand_name(Scalar scalar) {
     switch (scalar) {
@@ -232,6 +233,23 @@ void nv_lower_warpgroup_mma(Lower *l, Op *op) {
     lower_define(l, op->results[0], sums);
 }
 
+static bool follows_arithmetic(const Op *wait) {
+    const Op *op = wait->prev;
+    bool arithmetic = false;
+    for (; op && op->code != OP_MMA_WAIT; op = op->prev)
+        arithmetic |= op_is(op, ELEMENTWISE) && op->result_count && op->results[0]->layout;
+    return arithmetic && op && op->attr[0];
+}
+
+/* ptxas moves a wait as early as its basic block allows, ahead of the arithmetic that was to run beside the product.
+ * A branch that is never taken ends the block. */
+static void end_block(Lower *l) {
+    nv_instruction(l,
+                   "{\n.reg .pred p;\n.reg .b32 x, n;\nmov.u32 x, %ctaid.x;\nmov.u32 n, %nctaid.x;\nsetp.eq.u32 p, x, "
+                   "n;\nstay:\n@p nanosleep.u32 0;\n@p bra.uni stay;\n}",
+                   "", 0, NULL);
+}
+
 /* The accumulators pass through the wait, as nothing else stops LLVM from reading them early. */
 void nv_lower_mma_wait(Lower *l, Op *op) {
     Session *s = &l->c->s;
@@ -248,6 +266,8 @@ void nv_lower_mma_wait(Lower *l, Op *op) {
             PUSH(s, args, registers[r]);
         }
     }
+    if (follows_arithmetic(op) && TUNE("PIN", 1))
+        end_block(l);
     const char *text = tp_format(s, "wgmma.wait_group.sync.aligned %d;", (int)op->attr[0]);
     if (!args.count) {
         nv_instruction(l, text, "", 0, NULL);

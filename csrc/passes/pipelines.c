@@ -1,8 +1,11 @@
 /* The whole pipeline, in order. The driver dumps and verifies each step. */
 #include <stdio.h>
 
+#include "ir/layout.h"
 #include "ir/text.h"
 #include "passes/passes.h"
+
+enum { AMPLE_RING_BYTES = 128 * 1024 }; /* in flight to one SM: more hides no more latency */
 
 typedef struct Pass {
     const char *name;
@@ -115,12 +118,15 @@ void compile_retreat(Compile *c, Feature feature, const Loc *loc, const char *re
 /* Gives up the cheapest thing that takes shared memory; false if nothing is left to give up. */
 static bool save_shared_memory(Compile *c) {
     int slots = 0;
+    int64_t staged = 0;
     bool roles = false;
     FOR_OPS (op, c->kernel->regions[0]) {
         slots = MAX(slots, op->code == OP_RING_ALLOC ? (int)op->attr[RING_SLOTS] : 0);
         roles |= op->code == OP_ROLES;
+        if (op->code == OP_SHARED_ALLOC && op->attr[ALLOC_SLOTS] > 1)
+            staged += op->attr[ALLOC_SLOTS] * shared_slot_bytes(op);
     }
-    if (c->plan.persistent)
+    if (c->plan.persistent && (slots < 3 || staged / slots * (slots - 1) < AMPLE_RING_BYTES))
         c->retreat = FEATURE_PERSISTENT;
     else if (roles && slots <= 2)
         c->retreat = FEATURE_ROLES;
