@@ -86,7 +86,7 @@ void nv_lower_box_load(Lower *l, Op *op) {
     const Type *type = handle->type;
     const Op *alloc = shared_allocation(handle);
     int inner = (int)alloc->attr[ALLOC_INNER], outer = 1 - inner, number = 0;
-    int panel = (int)MAX(alloc->attr[ALLOC_SWIZZLE], 16) / scalar_bytes(type->scalar);
+    int panel = l->c->plan.maps[op->attr[BOX_MAP]].box[0];
     BitMap bytes = shared_layout(handle);
     Reg first_warp = l->thread_bits == 5 ? emit_const(e, TY_I1, 1) : LLVMBuildIsNull(e->b, nv_warp(l), "");
     for (int column = 0; column < type->shape[inner]; column += panel)

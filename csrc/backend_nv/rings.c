@@ -8,6 +8,7 @@ typedef struct Cursor {
 
 typedef struct Ring {
     Cursor write, read;
+    LLVMBasicBlockRef after_filling; /* where warps go that have no part in it */
 } Ring;
 
 static Reg signal_of(Lower *l, const Op *ring, Reg slot, bool empty) {
@@ -58,7 +59,8 @@ void nv_begin_rings(Lower *l) {
     l->own->rings = NEW_ARRAY(&c->s, Ring, c->op_count);
     /* A fresh mbarrier counts as having finished a phase of parity 1, so the producer's first lap does not wait. */
     for (int i = 0; i < rings.count; i++)
-        l->own->rings[rings.at[i]->id] = (Ring){{variable(e, 0), variable(e, 1)}, {variable(e, 0), variable(e, 0)}};
+        l->own->rings[rings.at[i]->id] =
+            (Ring){{variable(e, 0), variable(e, 1)}, {variable(e, 0), variable(e, 0)}, NULL};
     LLVMBasicBlockRef end = emit_if(e, LLVMBuildIsNull(e->b, l->thread, ""));
     for (int i = 0; i < c->plan.map_count; i++)
         nv_instruction(l, "prefetch.tensormap [$0];", "l", 1, &l->own->maps[i]);
@@ -81,8 +83,8 @@ void nv_end_rings(Lower *l) {
         nv_instruction(l, "barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;", "", 0, NULL);
 }
 
-/* Waits at the cursor, where `active` holds if it is given; moves the cursor on; and returns the slot. */
-static Reg take_slot(Lower *l, const Op *ring, bool empty, Reg active) {
+/* Waits at the cursor, moves it on, and returns the slot. */
+static Reg take_slot(Lower *l, const Op *ring, bool empty) {
     Emit *e = &l->e;
     const Cursor *cursor = empty ? &l->own->rings[ring->id].write : &l->own->rings[ring->id].read;
     Reg slot = LLVMBuildLoad2(e->b, e->i32, cursor->slot, ""),
@@ -90,12 +92,10 @@ static Reg take_slot(Lower *l, const Op *ring, bool empty, Reg active) {
     if (ring->attr[RING_SLOTS] == 1)
         slot = emit_i32(e, 0);
     const char *text = tp_format(&l->c->s,
-                                 "{\n.reg .pred p;\n%sagain:\nmbarrier.%s_wait.parity.shared.b64 p, [$0], $1;\n"
-                                 "@!p bra again;\n%s}",
-                                 active ? "@!$2 bra.uni done;\n" : "", l->c->target->tensor_maps ? "try" : "test",
-                                 active ? "done:\n" : "");
-    nv_instruction(l, text, active ? "r,r,b" : "r,r", active ? 3 : 2,
-                   REGS(signal_of(l, ring, slot, empty), parity, active));
+                                 "{\n.reg .pred p;\nagain:\nmbarrier.%s_wait.parity.shared.b64 p, [$0], $1;\n"
+                                 "@!p bra again;\n}",
+                                 l->c->target->tensor_maps ? "try" : "test");
+    nv_instruction(l, text, "r,r", 2, REGS(signal_of(l, ring, slot, empty), parity));
     Reg following = LLVMBuildAdd(e->b, slot, emit_i32(e, 1), "");
     Reg wraps = LLVMBuildICmp(e->b, LLVMIntEQ, following, emit_i32(e, ring->attr[RING_SLOTS]), "");
     LLVMBuildStore(e->b, LLVMBuildSelect(e->b, wraps, emit_i32(e, 0), following, ""), cursor->slot);
@@ -106,13 +106,27 @@ static Reg take_slot(Lower *l, const Op *ring, bool empty, Reg active) {
 /* Only threads that write the slot wait for it: one that merely looked on could fall two phases behind and hang. */
 static Reg acquire(Lower *l, const Op *ring) {
     Reg first_warp = LLVMBuildIsNull(l->e.b, nv_warp(l), "");
-    Reg slot = take_slot(l, ring, true, ring->attr[RING_COPIES] || l->thread_bits == 5 ? NULL : first_warp);
+    if (!ring->attr[RING_COPIES] && l->thread_bits > 5) {
+        l->own->rings[ring->id].after_filling = emit_if(&l->e, first_warp);
+        lower_enter(l);
+    }
+    Reg slot = take_slot(l, ring, true);
     if (ring->attr[RING_BOX_BYTES])
         nv_instruction(l,
                        tp_format(&l->c->s, NV_ONE_LANE("$1") "@p mbarrier.arrive.expect_tx.shared.b64 _, [$0], %d;\n}",
                                  (int)ring->attr[RING_BOX_BYTES]),
                        "r,b", 2, REGS(signal_of(l, ring, slot, false), first_warp));
     return slot;
+}
+
+static void publish(Lower *l, const Op *ring, const Op *op) {
+    if (ring->attr[RING_COPIES]) {
+        nv_instruction(l, "cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", "r", 1,
+                       REGS(nv_full_signal(l, op->operands[0], op->operands[1])));
+    } else if (l->thread_bits > 5) {
+        lower_leave(l);
+        emit_end_if(&l->e, l->own->rings[ring->id].after_filling);
+    }
 }
 
 /* One lane arrives for its warp, in each block that fills the ring. */
@@ -147,10 +161,9 @@ void nv_lower_ring_op(Lower *l, Op *op) {
     if (op->code == OP_RING_ACQUIRE)
         lower_define_scalar(l, op->results[0], acquire(l, ring));
     else if (op->code == OP_RING_WAIT)
-        lower_define_scalar(l, op->results[0], take_slot(l, ring, false, NULL));
+        lower_define_scalar(l, op->results[0], take_slot(l, ring, false));
     else if (op->code == OP_RING_RELEASE)
         release(l, ring, op);
-    else if (ring->attr[RING_COPIES])
-        nv_instruction(l, "cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", "r", 1,
-                       REGS(nv_full_signal(l, op->operands[0], op->operands[1])));
+    else
+        publish(l, ring, op);
 }

@@ -147,34 +147,57 @@ static int slots_for(const Rings *r, const Copy *copy, const char **refusal) {
     return stages > 1 || copy->store ? stages : 0;
 }
 
+static int mmas_in(const Op *loop) {
+    int count = 0;
+    FOR_OPS_DEEP (op, loop)
+        count += op->code == OP_MMA;
+    return count;
+}
+
+/* A small tile is worth a tensor map only where that spares an mma's loop all other kinds of copy. */
+static bool suits_box(const Copy *copy) {
+    const Type *type = copy->load->results[0]->type;
+    int inner = (int)copy->load->attr[ATTR_AXIS];
+    if (type->rank != 2 || type->shape[inner] * scalar_bytes(type->scalar) < 16)
+        return false;
+    if (type->shape[1 - inner] >= 8 && tile_bytes(copy->load) >= 1024)
+        return true;
+    return copy->slots > 1 && mmas_in(flow_enclosing_loop(copy->load)) && type->shape[inner] <= MAX_BOX_ROWS &&
+           tile_bytes(copy->load) >= 64;
+}
+
 static bool find_box(Rings *r, Copy *copy) {
     Compile *c = r->c;
     Op *load = copy->load;
     const Type *type = load->results[0]->type;
     int inner = (int)load->attr[ATTR_AXIS], swizzle = shared_swizzle(type, inner);
-    if (!c->target->tensor_maps || !feature_on(c, FEATURE_TMA) || type->rank != 2 || type->shape[1 - inner] < 8 ||
-        tile_bytes(load) < 1024 || type->shape[inner] * scalar_bytes(type->scalar) < 16 ||
-        (copy->slots == 1 && !r->roles))
+    if (!c->target->tensor_maps || !feature_on(c, FEATURE_TMA) || !suits_box(copy) || (copy->slots == 1 && !r->roles))
         return false;
     const char *refusal = "the kernel may write what it reads";
     r->facts = r->facts ? r->facts : facts_find(c);
     if (!(r->roots[load->operands[ACCESS_POINTER]->id] & r->written) &&
-        box_access_find(r->facts, load, MAX(swizzle, 16) / scalar_bytes(type->scalar),
+        box_access_find(r->facts, load, swizzle ? swizzle / scalar_bytes(type->scalar) : type->shape[inner],
                         MIN(type->shape[1 - inner], MAX_BOX_ROWS), swizzle, &copy->box, &refusal))
         return true;
     compile_remark(c, load->loc, "load: no TMA, as %s", refusal);
     return false;
 }
 
+static bool fits_batch(const Rings *r, const Batch *batch, const Copy *copy) {
+    const Copy *other = &batch->copies.at[0];
+    if (other->load->parent != copy->load->parent || other->slots != copy->slots)
+        return false;
+    /* Copies that move to earlier trips may come after the batch's first reader. */
+    if (!r->roles && copy->slots > 1 && mmas_in(flow_enclosing_loop(copy->load)) == 1)
+        return true;
+    return r->spans[copy->load->id].first < r->spans[batch->first->id].first &&
+           (copy->store ? other->store && other->first == copy->first : !other->store);
+}
+
 static void add_to_batch(Rings *r, const Copy *copy) {
     Batch *batch = NULL;
-    for (int i = 0; i < r->batches.count && !batch; i++) {
-        const Copy *other = &r->batches.at[i].copies.at[0];
-        if (other->load->parent == copy->load->parent && other->slots == copy->slots &&
-            r->spans[copy->load->id].first < r->spans[r->batches.at[i].first->id].first &&
-            (copy->store ? other->store && other->first == copy->first : !other->store))
-            batch = &r->batches.at[i];
-    }
+    for (int i = 0; i < r->batches.count && !batch; i++)
+        batch = fits_batch(r, &r->batches.at[i], copy) ? &r->batches.at[i] : NULL;
     if (!batch) {
         PUSH(&r->c->s, r->batches, (Batch){.first = copy->first, .span = r->spans[copy->first->id]});
         batch = &r->batches.at[r->batches.count - 1];
