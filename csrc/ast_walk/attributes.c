@@ -4,6 +4,8 @@
 static void depend(Walk *w, PyObject *container, PyObject *name, PyObject *object) {
     if (PyList_Append(w->dependencies, keep(w, PyTuple_Pack(3, container, name, object))))
         fail_python(w);
+    if (!PyModule_Check(object) && !PyLong_Check(object) && !PyFloat_Check(object))
+        CALL(GET(w->core, "watch"), w->dependencies, object);
 }
 
 static PyObject *dict_find(Walk *w, PyObject *dict, PyObject *name) {
@@ -157,6 +159,8 @@ Val *attribute(Walk *w, Val *v, PyObject *name) {
     if (PyModule_Check(v->object))
         return module_attribute(w, v->object, name);
     PyObject *found = find_attribute(w, v->object, name);
+    if (found && !w->frame->function->in_library && !is_instance(v->object, w->dtype_class))
+        CALL(GET(w->core, "watch_attribute"), w->dependencies, v->object, name);
     if (found)
         return from_python(w, found);
     return is_named(name, "value") ? v : NULL; /* as of a tl.constexpr */

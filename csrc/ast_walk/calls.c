@@ -154,6 +154,7 @@ static Val *run_function(Walk *w, Function *f, Val **args) {
     run_body(w, f->syntax.definition->x);
     if (!w->dead)
         leave(w, &frame->returns, &w->none);
+    check_changed_argument(w);
     w->frame = outer;
     w->inlining--;
     w->b.loc = at;

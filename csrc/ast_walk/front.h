@@ -98,6 +98,8 @@ typedef struct Frame {
     EdgeList returns;
     Loop *loop;
     bool is_kernel;
+    Val *changed_argument; /* the last that was changed as if in place */
+    const Loc *changed_at;
 } Frame;
 
 typedef struct Exported {
@@ -155,6 +157,7 @@ Val *val_bool(Walk *w, bool value);
 Val *val_tensor(Walk *w, Value *ir, const DType *dtype);
 Val *val_items(Walk *w, ValKind kind, PyObject *type, int count, Val *const *items); /* NULL items: to be filled */
 Val *val_tuple(Walk *w, int count, Val *const *items);
+Val *concatenate(Walk *w, const Val *first, const Val *second); /* of tuples */
 Val *val_shape(Walk *w, const Type *type);
 Val *val_undefined(Walk *w, const char *why);
 #define VALS(...) ((Val *[]){__VA_ARGS__})
@@ -253,10 +256,17 @@ Val *call_positional(Walk *w, Val *callee, int count, Val **values);
 Val *call_plain(Walk *w, PyObject *callee, const Arguments *arguments);
 Val *call_library(Walk *w, const char *name, int count, Val **values); /* in language/_lowering.py */
 
+/* ---- assign.c ---- */
+
+void assign(Walk *w, Node *target, Val *value);
+void run_update(Walk *w, Node *node);
+bool is_list_update(const Node *call);     /* it has the form x.append(v) or x.extend(v) */
+bool run_list_update(Walk *w, Node *call); /* false if `x` is no list */
+void check_changed_argument(Walk *w);      /* as the function returns */
+
 /* ---- statements.c, loops.c, merge.c ---- */
 
 void run_body(Walk *w, NodeList body);
-void assign(Walk *w, Node *target, Val *value);
 void run_for(Walk *w, Node *node);
 void run_while(Walk *w, Node *node);
 void leave(Walk *w, EdgeList *edges, Val **values); /* ends the current path */

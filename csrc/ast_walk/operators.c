@@ -152,12 +152,47 @@ static bool is_numeric(const Val *v) {
     return v->kind == V_TENSOR || is_number(v);
 }
 
+/* The bits of an integer, or the items of a tuple or string. */
+static double size_of(Walk *w, const Val *v) {
+    if (v->kind != V_OBJECT)
+        return v->count;
+    if (PyLong_Check(v->object))
+        return PyLong_AsDouble(CALL(GET(v->object, "bit_length")));
+    return PyUnicode_Check(v->object) ? (double)PyUnicode_GetLength(v->object) : 0;
+}
+
+static double magnitude(Walk *w, const Val *v) {
+    int64_t value;
+    return known_int(w, v, &value) ? (double)value : v->kind == V_OBJECT && PyLong_Check(v->object) ? 1e19 : 0;
+}
+
+/* Python would take minutes or gigabytes over such as 10**10**10. */
+static void check_result_size(Walk *w, NodeKind kind, const Val *x, const Val *y) {
+    double size = 0;
+    if (kind == N_POW)
+        size = (size_of(w, x) - 1) * magnitude(w, y);
+    else if (kind == N_SHL)
+        size = size_of(w, x) + magnitude(w, y);
+    else if (kind == N_MUL && is_number(x) != is_number(y))
+        size = is_number(x) ? size_of(w, y) * magnitude(w, x) : size_of(w, x) * magnitude(w, y);
+    else if ((kind == N_MUL && magnitude(w, x) > INT32_MAX) || (kind == N_ADD && !is_number(x)))
+        size = size_of(w, x) + size_of(w, y);
+    if (size > LIMIT_UNROLL)
+        fail(w, "the result of `%s` is too large: the limit is %d bits or items", operators[kind].symbol, LIMIT_UNROLL);
+}
+
 Val *binary(Walk *w, NodeKind kind, Val *x, Val *y) {
     if (x->kind != V_TENSOR && y->kind != V_TENSOR) {
         if (x->kind == V_BLOCK_POINTER || y->kind == V_BLOCK_POINTER)
             fail_operands(w, kind, x, y, ": move it with tl.advance");
+        if (kind == N_ADD && x->kind == V_TUPLE && y->kind == V_TUPLE)
+            return concatenate(w, x, y);
+        check_result_size(w, kind, x, y);
         return python_operator(w, kind, x, y);
     }
+    if (kind == N_MUL && (x->kind == V_TUPLE || y->kind == V_TUPLE))
+        return binary(w, kind, x->kind == V_TUPLE ? x : y,
+                      val_int(w, need_int(w, x->ir ? x : y, "the count of copies")));
     if (!is_numeric(x) || !is_numeric(y))
         fail_operands(w, kind, x, y, "");
     if (kind == N_POW || kind == N_MATMUL)

@@ -94,8 +94,7 @@ Val *index_tensor(Walk *w, Val *v, Val *index) {
         else if (index->items[i]->object == Py_Ellipsis && ellipsis < 0)
             ellipsis = i;
         else
-            fail(w, "a tile is indexed only by `:`, `...` and None, not by %s; use tl.gather or tl.load",
-                 describe(w, index->items[i]));
+            return call_library(w, "get_item", 2, VALS(v, index));
     bool *is_new = NEW_ARRAY(w->s, bool, old_rank + added);
     for (int i = 0, axis = 0, old = 0; i < index->count; i++)
         if (is_none(index->items[i])) {

@@ -1,34 +1,6 @@
 /* Runs statements, other than loops. */
 #include "ast_walk/front.h"
 
-static void unpack(Walk *w, NodeList targets, Val *value) {
-    if (value->kind == V_TENSOR)
-        fail(w, "cannot unpack %s into %d names", describe(w, value), targets.count);
-    value = iterate(w, value);
-    int star = -1, spare = value->count - targets.count;
-    for (int i = 0; i < targets.count; i++)
-        if (targets.at[i]->kind == N_STARRED)
-            star = i;
-    if (star < 0 ? spare != 0 : spare < -1)
-        fail(w, "cannot unpack %s into %d names", describe(w, value), targets.count);
-    for (int i = 0; i < targets.count; i++)
-        if (i == star)
-            assign(w, targets.at[i]->a, val_tuple(w, spare + 1, value->items + i));
-        else
-            assign(w, targets.at[i], value->items[star >= 0 && i > star ? i + spare : i]);
-}
-
-void assign(Walk *w, Node *target, Val *value) {
-    if (target->kind == N_NAME)
-        w->frame->slots[target->slot] = value;
-    else if (target->kind == N_TUPLE || target->kind == N_LIST)
-        unpack(w, target->x, value);
-    else
-        fail(w, "values in a kernel are immutable, so an %s cannot be assigned; build a new value%s",
-             target->kind == N_SUBSCRIPT ? "item" : "attribute",
-             target->kind == N_SUBSCRIPT ? " with tl.where, or write memory with tl.store" : "");
-}
-
 /* As for parameters, it is the annotation's text that counts. */
 static bool says_constexpr(Walk *w, const Node *annotation) {
     bool has_text = annotation->kind == N_NAME || annotation->kind == N_ATTRIBUTE || annotation->kind == N_CONSTANT;
@@ -48,6 +20,8 @@ static void keep_hint(Walk *w) {
 }
 
 static void run_expression(Walk *w, Node *node) {
+    if (is_list_update(node) && run_list_update(w, node))
+        return;
     Val *result = evaluate(w, node);
     if (node->kind != N_CALL || !w->last_call)
         return;
@@ -127,9 +101,9 @@ static void run_statement(Walk *w, Node *node) {
     switch (node->kind) {
     case N_EXPRESSION: run_expression(w, node->a); break;
     case N_ASSIGN:
-        value = decay(w, evaluate(w, node->b));
+        value = evaluate(w, node->b);
         for (int i = 0; i < node->x.count; i++)
-            assign(w, node->x.at[i], value);
+            assign(w, node->x.at[i], node->x.at[i]->kind == N_SUBSCRIPT ? value : decay(w, value));
         break;
     case N_ANNOTATED:
         if (node->b) {
@@ -137,10 +111,7 @@ static void run_statement(Walk *w, Node *node) {
             assign(w, node->a, says_constexpr(w, node->c) ? value : decay(w, value));
         }
         break;
-    case N_UPDATE:
-        value = node->a->kind == N_NAME ? lookup(w, node->a) : NULL;
-        assign(w, node->a, value ? decay(w, binary(w, node->c->kind, value, evaluate(w, node->b))) : NULL);
-        break;
+    case N_UPDATE: run_update(w, node); break;
     case N_IF: run_if(w, node); break;
     case N_FOR: run_for(w, node); break;
     case N_WHILE: run_while(w, node); break;

@@ -46,7 +46,7 @@ int syntax_slot(Walk *w, Syntax *syntax, PyObject *name) {
 static void note_stores(Walk *w, Syntax *syntax, const Node *target) {
     if (target->kind == N_NAME)
         PUSH(w->s, syntax->stores, target->slot);
-    else if (target->kind == N_STARRED)
+    else if (target->kind == N_STARRED || target->kind == N_SUBSCRIPT)
         note_stores(w, syntax, target->a);
     else if (target->kind == N_TUPLE || target->kind == N_LIST)
         for (int i = 0; i < target->x.count; i++)
@@ -95,6 +95,8 @@ Node *syntax_read(Walk *w, Syntax *syntax, PyObject *source) {
         node->slot = syntax_slot(w, syntax, node->object);
     else if (node->kind == N_ANNOTATED || node->kind == N_UPDATE || node->kind == N_FOR || node->kind == N_WALRUS)
         note_stores(w, syntax, node->a);
+    else if (is_list_update(node))
+        note_stores(w, syntax, node->a->a);
     for (int i = 0; node->kind == N_ASSIGN && i < node->x.count; i++)
         note_stores(w, syntax, node->x.at[i]);
     node->end_store = syntax->stores.count;

@@ -46,6 +46,13 @@ Val *val_tuple(Walk *w, int count, Val *const *items) {
     return val_items(w, V_TUPLE, NULL, count, items);
 }
 
+Val *concatenate(Walk *w, const Val *first, const Val *second) {
+    Val *both = val_tuple(w, first->count + second->count, NULL);
+    for (int i = 0; i < both->count; i++)
+        both->items[i] = i < first->count ? first->items[i] : second->items[i - first->count];
+    return both;
+}
+
 Val *val_shape(Walk *w, const Type *type) {
     Val *v = val_tuple(w, type->rank, NULL);
     for (int axis = 0; axis < type->rank; axis++)

@@ -22,8 +22,9 @@
  *     ("descriptor", pointer, shape, strides, block_shape, padding)
  *                                     a description, two tuples of descriptions, a tuple of ints, "zero" or "nan"
  *
- * To the list `dependencies` it appends (container, name, object) for each global, closure cell and module attribute
- * that it resolved outside tilepy; the container is a dict, or a cell with the name None. */
+ * To the list `dependencies` it appends (container, name, object) for all that it read outside tilepy and that can
+ * change: an item of a dict, an attribute of any other container, the content of a cell (the name is None), or a whole
+ * list, set or dict (the name is Ellipsis, and the object a copy that must stay equal). */
 void walk_kernel(Compile *c, PyObject *function, PyObject *arguments, PyObject *dependencies);
 
 #endif

@@ -23,11 +23,13 @@ bool program_is_current(const Program *program) {
     for (int i = 0; i < program->dependency_count; i++) {
         const Dependency *d = &program->dependencies[i];
         PyObject *now;
-        if (d->name) {
+        if (d->name == Py_Ellipsis) {
+            now = PyObject_RichCompareBool(d->container, d->object, Py_EQ) > 0 ? d->object : NULL;
+        } else if (d->name && PyDict_Check(d->container)) {
             now = PyDict_GetItemWithError(d->container, d->name);
         } else {
-            now = PyObject_GetAttr(d->container, interned.cell_contents);
-            Py_XDECREF(now); /* the cell keeps it */
+            now = PyObject_GetAttr(d->container, d->name ? d->name : interned.cell_contents);
+            Py_XDECREF(now); /* only its address is needed */
         }
         if (now != d->object) {
             PyErr_Clear();

@@ -128,10 +128,12 @@ from .standard import (
     min,
     ravel,
     reduce_or,
+    scatter,
     sigmoid,
     softmax,
     sort,
     squeeze,
+    stack,
     sum,
     swizzle2d,
     topk,
@@ -148,7 +150,7 @@ for _name in """
     abs advance argmax argmin associative_scan atomic_add atomic_and atomic_cas atomic_max atomic_min atomic_or
     atomic_xchg atomic_xor broadcast_to cast cdiv ceil cos cumprod cumsum erf exp exp2 expand_dims flip floor gather
     histogram log log2 max min permute ravel reduce reduce_or reshape rsqrt sigmoid sin softmax sort split sqrt sqrt_rn
-    squeeze store sum topk trans unsqueeze view xor_sum
+    scatter squeeze store sum topk trans unsqueeze view xor_sum
 """.split():
     setattr(tensor, _name, globals()[_name])
 for _name, _function in [("to", "cast"), *((name, name) for name in ("item", "logical_and", "logical_or"))]:

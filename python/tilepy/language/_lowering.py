@@ -10,11 +10,14 @@ import tilepy
 from ..runtime.jit import jit
 from . import math
 from ._collectives import dot
-from ._control import _require
+from ._control import _require, static_range
 from ._declare import Tile, _constexpr
-from ._elementwise import maximum, minimum, where
+from ._elementwise import _extern, cast, maximum, minimum, where
+from ._indexing import _get_item, _set_item  # noqa: F401
 from ._memory import _masked_cas, load
 from ._reductions import max
+from ._shapes import full
+from ._slicing import _log2
 from ._types import PropagateNan, bfloat16, float32, int1, int16, int32
 from .standard import cdiv
 
@@ -26,16 +29,40 @@ def _matmul(a: Tile, b: Tile) -> Tile:
 
 @jit
 def _power(base: Tile, exponent: Tile) -> Tile:
-    _require(
-        isinstance(exponent, int) and exponent >= 0,
-        "`**` on a run-time value needs a compile-time integer exponent of at least 0; use libdevice.pow",
+    """Small whole exponents multiply. Other powers of integers wrap, and those of floats are libdevice's."""
+    result = (base * exponent).dtype
+    if isinstance(exponent, (int, float)) and exponent % 1 == 0 and abs(exponent) <= 8:
+        _require(exponent >= 0 or result.is_floating(), "an integer has no negative power; cast it to a float")
+        power = _small_power(cast(base, result), int(abs(exponent)))
+        return power if exponent >= 0 else (1 / power).to(result)
+    if result.is_int():
+        return _integer_power(cast(base, result), cast(exponent, result))
+    wide = result if result.is_fp64() else float32
+    if isinstance(exponent, float) and exponent == 0.5:
+        return math.sqrt(cast(base, wide)).to(result)
+    if isinstance(base, (int, float)) and base == 2:
+        return math.exp2(cast(exponent, wide)).to(result)
+    return _extern("__nv_pow" if wide.is_fp64() else "__nv_powf", (cast(base, wide), cast(exponent, wide)), wide).to(
+        result
     )
-    if exponent == 0:
-        return where(True, 1, base)
-    if exponent == 1:
-        return base
-    root = _power(base, exponent // 2)
+
+
+@jit
+def _small_power(base: Tile, exponent: _constexpr) -> Tile:
+    if exponent < 2:
+        return base if exponent else full(base.shape, 1, base.dtype)
+    root = _small_power(base, exponent // 2)
     return root * root * base if exponent % 2 else root * root
+
+
+@jit
+def _integer_power(base: Tile, exponent: Tile) -> Tile:
+    """As in PyTorch, a negative exponent gives 0 unless the base is 1 or -1."""
+    power = where((exponent < 0) & (math.abs(base) != 1), 0, full((), 1, base.dtype))
+    for bit in static_range(exponent.dtype.int_bitwidth):
+        power = where((exponent >> bit) & 1, power * base, power)
+        base *= base
+    return power
 
 
 @jit
@@ -127,6 +154,32 @@ def _python_bool(x: Tile) -> Tile:
     return x.to(int1)
 
 
+@jit
+def _python_any(values: Tile) -> Tile:
+    found = False
+    for value in values:
+        found |= bool(value)
+    return found
+
+
+@jit
+def _python_all(values: Tile) -> Tile:
+    return not _python_any([not value for value in values])
+
+
+@jit
+def _python_divmod(x: Tile, y: Tile) -> Tile:
+    return x // y, x % y
+
+
+@jit
+def _next_power_of_2(n: Tile) -> Tile:
+    below = n - 1
+    for bit in static_range(_log2(n.dtype.int_bitwidth)):
+        below |= below >> (1 << bit)
+    return where(n > 0, below + 1, 0)
+
+
 _RUN_TIME_FORMS = {
     id(plain): form
     for plain, form in [
@@ -137,7 +190,12 @@ _RUN_TIME_FORMS = {
         (builtins.float, _python_float),
         (builtins.bool, _python_bool),
         (builtins.abs, math.abs),
+        (builtins.any, _python_any),
+        (builtins.all, _python_all),
+        (builtins.divmod, _python_divmod),
+        (builtins.pow, _power),
         (tilepy.cdiv, cdiv),
+        (tilepy.next_power_of_2, _next_power_of_2),
     ]
 }
 

@@ -6,7 +6,8 @@ from ..runtime.jit import jit
 from ._control import _require
 from ._declare import Tile, _constexpr
 from ._elementwise import maximum, minimum, where
-from ._shapes import _butterfly, _positions, broadcast_to, gather, join, permute, reshape, split
+from ._shapes import _butterfly, _positions, broadcast_to, expand_dims, gather, join, permute, reshape, split
+from ._values import tensor
 
 Shape = tuple[int, ...]
 
@@ -57,7 +58,7 @@ def _take(x: Tile, axis: _constexpr, start: _constexpr, step: _constexpr, count:
         return x
     if step < 0 and _is_power_of_two(count):
         return flip(_take(x, axis, last, -step, count), axis)
-    if step > 0 and size % 2 == 0:
+    if step > 0 and size % 2 == 0 and (count > 1 or size <= 4):
         if last < size // 2 or start >= size // 2:
             return _take(_half(x, axis, size // 2, start >= size // 2), axis, start % (size // 2), step, count)
         if step % 2 == 0:
@@ -66,21 +67,15 @@ def _take(x: Tile, axis: _constexpr, start: _constexpr, step: _constexpr, count:
 
 
 @jit
-def _pick(x: Tile, axis: _constexpr, index: Tile) -> Tile:
-    """The elements at a run-time index on the axis, which keeps size 1. An index out of range counts as the nearest."""
-    size: _constexpr = x.shape[axis]
-    index = minimum(maximum(where(index < 0, index + size, index), 0), size - 1)
-    return gather(x, broadcast_to(index, _with_sizes(x.shape, axis, 1)), axis)
-
-
-@jit
-def _padded(x: Tile, axis: _constexpr, before: _constexpr, size: _constexpr, fill: Tile) -> Tile:
-    """`x` from position `before` on in an axis of that size, and `fill` around it."""
-    if size == x.shape[axis]:
-        return x
-    at = _positions(_with_sizes(x.shape, axis, size), axis) - before
-    inside = (at >= 0) & (at < x.shape[axis])
-    return where(inside, gather(x, where(inside, at, 0), axis), fill)
+def _placed(x: Tile, axis: _constexpr, start: _constexpr, step: _constexpr, size: _constexpr) -> Tile:
+    """An axis of `size` that has the elements at `start`, `start + step`, ..., and any of them in between."""
+    count: _constexpr = x.shape[axis]
+    shape: _constexpr = _with_sizes(x.shape, axis, size)
+    if count == 1:
+        return broadcast_to(x, shape)
+    if step == 1 and size % count == 0 and start % count == 0 and _is_power_of_two(count):
+        return reshape(broadcast_to(expand_dims(x, axis), _with_sizes(x.shape, axis, size // count, count)), shape)
+    return gather(x, minimum(maximum((_positions(shape, axis) - start) // step, 0), count - 1), axis)
 
 
 @jit
@@ -92,19 +87,42 @@ def flip(x: Tile, dim: _constexpr = None) -> Tile:
 
 
 @jit
-def cat(input: Tile, other: Tile, can_reorder: _constexpr = False, dim: _constexpr = 0) -> Tile:
-    """The elements of `input`, then those of `other`, along `dim`. The order is kept whatever `can_reorder` says."""
-    axis: _constexpr = _checked_axis(input.shape, dim)
+def _concatenated(first: Tile, second: Tile, axis: _constexpr) -> Tile:
     _require(
-        len(input.shape) == len(other.shape)
-        and _with_sizes(input.shape, axis) == _with_sizes(other.shape, axis)
-        and input.dtype == other.dtype,
-        f"{input} and {other} may differ only in the size of axis {axis}",
+        len(first.shape) == len(second.shape)
+        and _with_sizes(first.shape, axis) == _with_sizes(second.shape, axis)
+        and first.dtype == second.dtype,
+        f"{first} and {second} may differ only in the size of axis {axis}",
     )
-    first: _constexpr = input.shape[axis]
-    size: _constexpr = first + other.shape[axis]
-    if size != 2 * first:
-        return _padded(input, axis, 0, size, _padded(other, axis, first, size, _positions((1,), 0).to(other.dtype)))
-    rank: _constexpr = len(input.shape)
-    stacked = permute(join(input, other), *range(axis), rank, *range(axis, rank))
-    return reshape(stacked, _with_sizes(input.shape, axis, size))
+    size: _constexpr = first.shape[axis] + second.shape[axis]
+    if first.shape != second.shape:
+        is_first = _positions(_with_sizes(first.shape, axis, size), axis) < first.shape[axis]
+        return where(is_first, _placed(first, axis, 0, 1, size), _placed(second, axis, first.shape[axis], 1, size))
+    rank: _constexpr = len(first.shape)
+    stacked = permute(join(first, second), *range(axis), rank, *range(axis, rank))
+    return reshape(stacked, _with_sizes(first.shape, axis, size))
+
+
+@jit
+def _concatenated_all(tiles: Tile, axis: _constexpr) -> Tile:
+    if len(tiles) == 1:
+        return tiles[0]
+    half: _constexpr = 1 << _log2(len(tiles) - 1)
+    return _concatenated(_concatenated_all(tiles[:half], axis), _concatenated_all(tiles[half:], axis), axis)
+
+
+@jit
+def cat(input: Tile, other: Tile = None, can_reorder: _constexpr = False, dim: _constexpr = 0) -> Tile:
+    """Two tiles, or a list of them, one after the other along `dim`. The order is kept whatever `can_reorder` says."""
+    tiles = input if other is None else (input, other)
+    _require(isinstance(tiles, tuple) and len(tiles) > 0, "it takes two tiles or a list of them; name the axis as dim=")
+    _require(all([isinstance(x, tensor) and x.shape != () for x in tiles]), "it takes tiles; name the axis as dim=")
+    return _concatenated_all(tiles, _checked_axis(tiles[0].shape, dim))
+
+
+@jit
+def stack(tensors: Tile, dim: _constexpr = 0) -> Tile:
+    """Stacks a list of tiles of one shape, or of scalars, along a new axis `dim`."""
+    _require(isinstance(tensors, tuple) and len(tensors) > 0, "it takes a list of tiles")
+    _require(all([x.shape == tensors[0].shape for x in tensors]), f"the tiles must have one shape, unlike {tensors}")
+    return cat([expand_dims(x, dim) for x in tensors], dim=dim)

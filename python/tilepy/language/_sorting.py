@@ -8,9 +8,9 @@ from ._control import _require, static_range
 from ._declare import Tile, _constexpr
 from ._elementwise import maximum, minimum, where
 from ._reductions import _elementwise_max
-from ._shapes import _butterfly, _positions, reshape
-from ._slicing import _checked_axis, _is_power_of_two, _log2, _padded, _take, _with_sizes
-from ._types import dtype, float16, get_int_dtype
+from ._shapes import _butterfly, _positions, broadcast_to, gather, reshape
+from ._slicing import _checked_axis, _is_power_of_two, _log2, _placed, _take, _with_sizes
+from ._types import dtype, float16, get_int_dtype, int32, int64
 
 
 def _sorted_as(t: dtype) -> dtype:
@@ -49,7 +49,10 @@ def _padded_keys(x: Tile, axis: _constexpr, descending: _constexpr) -> Tile:
     """Keys on an axis whose size is a power of two; the added ones sort last."""
     keys = _to_keys(x)
     last: _constexpr = keys.dtype.get_int_min_value() if descending else keys.dtype.get_int_max_value()
-    return _padded(keys, axis, 0, _next_power_of_two(x.shape[axis]), last.to(keys.dtype))
+    if _is_power_of_two(x.shape[axis]):
+        return keys
+    keys = _placed(keys, axis, 0, 1, _next_power_of_two(x.shape[axis]))
+    return where(_positions(keys.shape, axis) < x.shape[axis], keys, last.to(keys.dtype))
 
 
 @jit
@@ -110,3 +113,31 @@ def bitonic_merge(x: Tile, dim: _constexpr = None, descending: _constexpr = Fals
     if not _is_power_of_two(x.shape[axis]):
         return sort(x, axis, descending)
     return _from_keys(_merge_runs(_to_keys(x), axis, x.shape[axis], descending), x.dtype)
+
+
+@jit
+def scatter(dest: Tile, index: Tile, src: Tile, axis: _constexpr) -> Tile:
+    """A copy of `dest` with the elements of `src` at the positions `index` along `axis`: the inverse of `gather`.
+
+    Of equal indices the last wins, and those out of range are dropped. `src` is broadcast to `index`.
+    """
+    along: _constexpr = _checked_axis(dest.shape, axis)
+    _require(index.dtype.is_int(), f"the indices must be integers, not {index.dtype}")
+    _require(
+        len(index.shape) == len(dest.shape) and _with_sizes(index.shape, along) == _with_sizes(dest.shape, along),
+        f"the shapes of {dest} and the indices {index} may differ only on axis {along}",
+    )
+    size: _constexpr = dest.shape[along]
+    count: _constexpr = _next_power_of_two(index.shape[along])
+    wide = int32 if (size + 1) * count < 1 << 31 else int64
+    # Sorted by index and then by position, the keys let each place find its last writer by bisection.
+    keys = where((index >= 0) & (index < size), index.to(wide), size) * count + _positions(index.shape, along)
+    keys = _sort_runs(_padded_keys(keys, along, False), along, count, False)
+    place = _positions(dest.shape, along).to(wide)
+    found = _positions(dest.shape, along) * 0
+    for bit in static_range(_log2(count) - 1, -1, -1):
+        found = where(gather(keys, found + (1 << bit), along) < (place + 1) * count, found + (1 << bit), found)
+    key = gather(keys, found, along)
+    is_written = key >> _log2(count) == place
+    writer = where(is_written, key & (count - 1), 0)
+    return where(is_written, gather(broadcast_to(src.to(dest.dtype), index.shape), writer, along), dest)

@@ -27,8 +27,8 @@ from ._reductions import (
     xor_sum,
 )
 from ._shapes import expand_dims, join, reshape, to_tensor, zeros
-from ._slicing import _is_power_of_two, _log2, flip
-from ._sorting import bitonic_merge, sort, topk
+from ._slicing import _is_power_of_two, _log2, flip, stack
+from ._sorting import bitonic_merge, scatter, sort, topk
 from .math import exp, fdiv
 
 
