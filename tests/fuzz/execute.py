@@ -24,6 +24,7 @@ PATHS = {
     "roles": r"\broles\b",
     "persistent": r"persistent=1",
     "cluster": r"cluster=",
+    "spread": r"spread=",
 }
 
 
@@ -130,6 +131,7 @@ def check(case):
         return Outcome("skipped", str(reason))
     settings = {"TILEPY_DISABLE": case.disabled, "TILEPY_VERIFY": "1", "TILEPY_CACHE_MB": "0"}
     settings["TILEPY_SIMULATE"] = "0" if case.target in ("cuda", "cpu") else case.target
+    settings["TILEPY_SIMULATE_SEED"] = str(len(case.body))
     try:
         with mock.patch.dict(os.environ, settings):
             compiled, results = launch(case, buffers)

@@ -8,7 +8,7 @@ from .tiles import DATA_BOUND, EXACT, INTS
 COMMON = ("int32",) * 6 + ("float32",) * 6 + ("float16",) * 3 + ("bfloat16", "int64", "int8", "int1")
 ALL = (*COMMON, *COMMON, *INTS, "float64")
 MAX_ELEMENTS = 8192
-MIDDLE = 1024  # of a buffer, for offsets that may be negative
+MIDDLE = 8192  # of a buffer, for offsets that may be negative
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 
@@ -40,6 +40,7 @@ class Expressions:
         self.random, self.sizes = random, sizes
         self.scalars, self.buffers = {}, {}
         self.variables = []  # in scope
+        self.in_place = False  # whether the kernel may write its inputs
         self.counters = ["pid"]  # small scalars that are not negative
 
     def chance(self, probability):
@@ -152,6 +153,12 @@ class Expressions:
             f"({at} {self.pick('^', '|', '&')} {self.pick(1, 2, 5, 12, -4)})",
             f"(({at} + {self.number(edge)}) % {modulus})",
             f"tl.{self.pick('minimum', 'maximum')}({at}, {self.argument(self.pick(2, size // 2, size))})",
+            f"({at} // {self.pick(2, 4, 16)} * {self.pick(4, 16, 32)} + {at} % {self.pick(2, 4, 16)})",
+            f"({self.pick(at, shifted)} // {self.argument(self.pick(1, 2, 16, size, -2))})",
+            f"({at} << {self.pick(1, 2)})",
+            f"tl.where({at} < {self.limit(size)}, {at}, {self.pick(shifted, f'{at} * 0')})",
+            f"({at}.to(tl.uint32) {self.pick('%', '//')} {self.pick(4, 6, 16)}).to(tl.int32)",
+            f"(({at} + {self.argument(edge)}).to(tl.int64) {self.pick('% 64', '>> 26')}).to(tl.int32)",
             f"{at}.to(tl.{self.pick('int8', 'uint8', 'int16')}).to(tl.int32)",
         )
 
@@ -194,11 +201,18 @@ class Expressions:
             terms[0] = f"({terms[0]}).to(tl.int64)"
         offset = self.pick(" + ".join(terms), f"({' + '.join(terms)})")
         middle = MIDDLE + 16 * sum(size * stride for size, stride in zip(shape, strides, strict=True)) // 2 // 16 * 16
+        middle = MIDDLE if self.in_place else middle
         mask = self.mask(shape, indices, depth)
         rest = f", {mask}{self.other(dtype)}" if mask else ""
+        if mask and self.chance(0.06):
+            rest = f", {mask}, {self.within(self.expression(dtype, (), depth - 1), DATA_BOUND).text}"
         if self.chance(0.05):
             rest += self.pick(", volatile=True", ", cache_modifier='.cg'", ", eviction_policy='evict_first'")
-        return Value(f"tl.load({self.input(dtype)} + {middle} + {offset}{rest})", dtype, shape, DATA_BOUND)
+        place = f"{self.input(dtype)} + {middle} + {offset}"
+        if shape and self.chance(0.04):
+            condition = self.expression("int1", self.part_of(shape), depth - 1).text
+            place = f"tl.where({condition}, {place}, {place} + {self.number(self.pick(1, 16))})"
+        return Value(f"tl.load({place}{rest})", dtype, shape, DATA_BOUND)
 
     def index_value(self, shape):
         if not shape:
@@ -273,6 +287,21 @@ class Expressions:
             x = x.but(self.pick(f"tl.abs({x.text})", x.text if x.dtype.startswith("u") else f"(-{x.text})"))
         return self.cast(x, dtype)
 
+    def function(self, dtype, shape, depth):
+        """Functions whose results are exact, or are made so."""
+        x, y = (self.within(self.expression("float32", shape, depth), 64).text for _ in range(2))
+        bits = f"{x}.to(tl.uint32, bitcast=True)"
+        text, kind = self.pick(
+            (f"tl.fma({x}, {y}, {x})", "float32"),
+            (f"tl.clamp({x}, -2.0, 3.0)", "float32"),
+            (f"tl.exp2(tl.clamp({x}, 0.0, 5.0))", "float32"),
+            (f"tl.floor(tl.sqrt_rn(tl.abs({x})))", "float32"),
+            (f"tl.floor(tl.div_rn({x}, tl.abs({y}) + 1.0))", "float32"),
+            (f"({bits} & 0x7FFFFFFF)", "uint32"),  # the sign of a zero depends on the order of a sum
+            (f"tl.umulhi({bits} | 0x80000000, {y}.to(tl.int32).to(tl.uint32))", "uint32"),
+        )
+        return self.cast(Value(text, kind, shape, 65 * 64 if kind in EXACT else math.inf), dtype)
+
     # ---- Across elements; each gives None if the shape does not suit it ----
 
     def reduce_along(self, x, axis):
@@ -324,7 +353,8 @@ class Expressions:
             return x.but(f"tl.split({x.text})[{self.pick(0, 1)}]", shape=shape)
         if kind == "join" and shape[-1] % 2 == 0:
             x, y = (self.expression(dtype, (*shape[:-1], shape[-1] // 2), depth) for _ in range(2))
-            return Value(f"tl.reshape(tl.join({x.text}, {y.text}), {shape})", dtype, shape, max(x.bound, y.bound))
+            text = self.pick(f"tl.reshape(tl.join({x.text}, {y.text}), {shape})", f"tl.interleave({x.text}, {y.text})")
+            return Value(text, dtype, shape, max(x.bound, y.bound))
         count = math.prod(shape)
         rows = self.pick(*[n for n in (1, 2, 3, 4, 8, 16, 32) if count % n == 0])
         x = self.expression(dtype, self.pick((count,), (rows, count // rows), shape[::-1]), depth)
@@ -381,7 +411,7 @@ class Expressions:
         if depth <= 0 or self.chance(0.15):
             return self.leaf(dtype, shape, depth)
         own = self.logic if dtype == "int1" else self.float_arithmetic if dtype in EXACT else self.int_arithmetic
-        makers = {own: 8, self.choice: 2, self.conversion: 2, self.reduction: 3}
+        makers = {own: 8, self.choice: 2, self.conversion: 2, self.reduction: 3, self.function: 1}
         if shape:
             makers |= {self.scan: 1, self.view: 3, self.rearrangement: 1, self.dot: 2}
         return self.weighted(makers)(dtype, shape, depth - 1) or self.leaf(dtype, shape, depth)

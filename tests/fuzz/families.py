@@ -4,10 +4,11 @@ import random
 
 from .case import Case
 from .products import Attention, Matmul, Recurrence
+from .rows import Rows
 from .statements import Statements
 
-FAMILIES = {"statements": Statements, "matmul": Matmul, "attention": Attention, "recurrence": Recurrence}
-WEIGHTS = (11, 5, 3, 1)
+FAMILIES = {"statements": Statements, "matmul": Matmul, "attention": Attention, "recurrence": Recurrence, "rows": Rows}
+WEIGHTS = (11, 4, 2, 1, 2)
 FEATURES = (
     *("signs", "wraps", "tma", "extents", "windows", "tma_store", "pipeline", "roles", "overlap"),
     *("persistent", "clusters", "wgmma", "realign", "compact"),

@@ -28,7 +28,7 @@ class Products(Statements):
 
     def __init__(self, random):
         super().__init__(random)
-        self.lines, self.axes, self.batch, self.batches = [], [1], "", 1
+        self.lines, self.axes, self.batch, self.in_place = [], [1], "", False
         self.ragged, self.wide = self.chance(0.6), self.chance(0.15)
         self.style = self.weighted({"pointers": 6, "block": 2, "descriptor": 2})
 
@@ -51,8 +51,7 @@ class Products(Statements):
         return max(-(-cut.extent // cut.size), 1)
 
     def add_batch(self, axis):
-        self.batches = self.pick(2, 3)
-        self.axes = [*self.axes, 1, 1][:axis] + [self.batches]
+        self.axes = [*self.axes, 1, 1][:axis] + [self.pick(2, 3)]
         self.batch = self.let("b", f"tl.program_id({axis}){'.to(tl.int64)' * self.chance(0.5)}")
 
     def matrix(self, kind, dtype, cuts, style):

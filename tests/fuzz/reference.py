@@ -2,7 +2,6 @@
 
 import ast
 import builtins
-import functools
 
 import numpy as np
 
@@ -42,17 +41,22 @@ def along(function, result=None):
     return staticmethod(reduce)
 
 
-def slices(tiles, axis):
-    return [tuple(x.like(x.data.take(i, axis)) for x in tiles) for i in range(tiles[0].data.shape[axis])]
-
-
 def atomic(function):
+    """In a `z` buffer the updates may come in any order. Elsewhere they are a load and a store, and give a result."""
+
     def update(pointer, value, mask=None, sem=None):
         need(value.dtype == pointer.buffer.dtype, "mixed types")
-        places, values = pointer.select(value, True if mask is None else mask.data)
+        inside = True if mask is None else mask.data
+        places, values = pointer.select(value, inside)
+        if not pointer.buffer.name.startswith("z"):
+            need(np.unique(places).size == places.size, "two values for one place")
+            old = pointer.load(inside, 0)
+            pointer.store(exactly(function(old.wide(), value.wide()), old.dtype), inside)
+            return old
         if value.dtype in EXACT:
             need(np.abs(values).sum() + np.abs(pointer.buffer.data).max() <= EXACT[value.dtype], "inexact")
         function.at(pointer.buffer.data, places, values)
+        return None
 
     return staticmethod(update)
 
@@ -66,6 +70,7 @@ class Language:
     max, min = along(np.max), along(np.min)
     argmax, argmin = along(np.argmax, "int32"), along(np.argmin, "int32")
     atomic_add, atomic_max, atomic_xor = atomic(np.add), atomic(np.maximum), atomic(np.bitwise_xor)
+    atomic_min, atomic_xchg = atomic(np.minimum), atomic(lambda old, new: new)
 
     def program_id(self, axis):
         return literal(self.program[axis], "int32")
@@ -82,6 +87,9 @@ class Language:
         for index in builtins.range(*bounds):
             self.count_trip()
             yield literal(index, "int64" if wide else "int32")
+
+    def static_range(self, count):
+        return builtins.range(count)
 
     def debug_barrier(self):
         pass
@@ -101,6 +109,26 @@ class Language:
     def abs(self, x):
         return exactly(np.abs(x.wide()), x.dtype, 0)
 
+    def fma(self, x, y, z):
+        return x * y + z
+
+    def clamp(self, x, low, high):
+        need(x.dtype in ("float32", "float64"), "a type that is not modelled")
+        return x.like(np.clip(x.data, low, high))
+
+    def floor(self, x):
+        return x.like(np.floor(x.data))
+
+    def sqrt_rn(self, x):
+        return x.like(np.sqrt(x.data))
+
+    def div_rn(self, x, y):
+        return x.like(x.data / y.data)
+
+    def umulhi(self, x, y):
+        need(x.dtype == y.dtype == "uint32", "a type that is not modelled")
+        return exactly(x.data.astype(np.uint64) * y.data >> np.uint64(32), "uint32")
+
     def exp2(self, x):
         need(x.dtype == "float32" and np.all(x.data >= 0), "a fraction")
         return exactly(np.exp2(x.wide()), x.dtype)
@@ -115,6 +143,9 @@ class Language:
 
     def where(self, condition, x, y):
         need(condition.dtype == "int1", "a condition that is no truth value")
+        if isinstance(x, Pointer):
+            need(x.buffer is y.buffer, "pointers into two buffers")
+            return Pointer(x.buffer, np.where(condition.data, x.places, y.places))
         x, y = unify(x, y)
         return x.like(np.where(condition.data, x.data, y.data))
 
@@ -133,6 +164,10 @@ class Language:
     def join(self, x, y):
         x, y = unify(x, y)
         return x.like(np.stack(np.broadcast_arrays(x.data, y.data), -1))
+
+    def interleave(self, x, y):
+        pairs = self.join(x, y)
+        return self.reshape(pairs, (*pairs.data.shape[:-2], -1))
 
     def split(self, x):
         first, second = np.moveaxis(x.data, -1, 0)
@@ -168,17 +203,17 @@ class Language:
         return exactly(np.flip(sums, axis) if reverse else sums, x.dtype, np.abs(values).sum(axis))
 
     def reduce(self, tiles, axis, combine):
-        need(len({x.data.shape for x in tiles}) == 1, "shapes differ")
-        return functools.reduce(lambda earlier, later: combine(*earlier, *later), slices(tiles, axis))
+        return [x.like(x.data.take(-1, axis)) for x in self.associative_scan(tiles, axis, combine)]
 
     def associative_scan(self, tiles, axis, combine, reverse=False):
         need(len({x.data.shape for x in tiles}) == 1, "shapes differ")
-        order = -1 if reverse else 1
-        first, *rest = slices(tiles, axis)[::order]
-        done = [first]
-        for later in rest:
-            done.append(combine(*done[-1], *later))
-        return [x.like(np.stack([each[i].data for each in done[::order]], axis)) for i, x in enumerate(tiles)]
+        order, distance = -1 if reverse else 1, 1
+        tiles = [x.like(np.moveaxis(x.data, axis, 0)[::order]) for x in tiles]
+        while distance < len(tiles[0].data):
+            combined = combine(*[x[:-distance] for x in tiles], *[x[distance:] for x in tiles])
+            tiles = [x.like(np.concatenate([x.data[:distance], y.data])) for x, y in zip(tiles, combined, strict=True)]
+            distance *= 2
+        return [x.like(np.moveaxis(x.data[::order], 0, axis)) for x in tiles]
 
     def dot(self, a, b, acc=None, input_precision=None):
         need(a.dtype == b.dtype and a.data.ndim == b.data.ndim > 1, "factors that do not match")

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import math
 
-from .expressions import MAX_ELEMENTS, Expressions, Value, is_pow2, on_axis
+from .expressions import MAX_ELEMENTS, MIDDLE, Expressions, Value, is_pow2, on_axis
 from .tiles import DATA_BOUND, DTYPES, EXACT
 
 SUM_BOUND = 2**21  # claimed for an accumulator; the reference refuses the rare kernel that passes it by far
@@ -34,14 +34,15 @@ class Statements(Expressions):
         if generator.random() < 0.12:
             pool += (24, 48, 80) * 2 if self.with_dots else (3, 5, 6, 12, 24, 48, 100)
         super().__init__(generator, [generator.choice(pool) for _ in range(3)])
-        self.grid = self.pick(1, 1, 2, 3, 4)
+        self.in_place = self.chance(0.2)
+        self.grid = 1 if self.in_place else self.pick(1, 1, 2, 3, 4)
         self.lines, self.indent, self.loops, self.names = ["pid = tl.program_id(0)"], 0, 0, 0
 
     def grid_shape(self):
         return [self.grid]
 
     def warps(self):
-        return self.pick(4, 4, 4, 4, 8, 8, 2, 1)
+        return self.pick(4, 4, 4, 4, 4, 8, 8, 2, 1, 16)
 
     def name(self, prefix):
         self.names += 1
@@ -133,6 +134,28 @@ class Statements(Expressions):
         rest = (mask and f", mask={mask}") + self.pick("", ", sem='relaxed'")
         self.emit(f"tl.atomic_{kind}({self.buffer('z', dtype)}{places}, {x.text}{rest})")
 
+    def overwrite(self):
+        """Writes where loads read, also those of later trips."""
+        dtype = self.pick(*[kind for name, (kind, _) in self.buffers.items() if name[0] == "x" and "float8" not in kind], "int32")
+        shape = self.pick(self.any_shape(), *[variable.shape for variable in self.variables])
+        x = self.within(self.expression(dtype, shape, 1), DATA_BOUND)
+        indices = [self.positions(shape, axis) for axis in range(len(shape))]
+        places = "".join(f" + {at} * {stride}" for at, stride in zip(indices, self.strides(shape), strict=True))
+        shift = self.pick("0", "1", "32", f"{self.counters[-1]} * {self.pick(1, 16, 64)} + {self.pick(0, 16, 64)}")
+        place = f"{self.input(dtype)} + {MIDDLE} + ({shift}){places}"
+        if dtype in ("int32", "int64") and self.chance(0.4):
+            return self.define(x.but(f"tl.atomic_{self.pick('max', 'min', 'xchg')}({place}, {x.text})", bound=math.inf))
+        mask = self.mask(shape, indices, 1) if self.chance(0.3) else ""
+        return self.emit(f"tl.store({place}, {x.text}{mask and ', '}{mask})")
+
+    def exchange(self):
+        """Carried values change places, or one lags a trip behind another."""
+        pairs = [(x, y) for x in self.variables for y in self.variables if x is not y and (x.dtype, x.shape) == (y.dtype, y.shape)]
+        if not pairs:
+            return self.update()
+        x, y = self.pick(*pairs)
+        return self.emit(f"{x.text}, {y.text} = {self.within(y, max(x.bound, 1)).text}, {self.within(x, max(y.bound, 1)).text}")
+
     # ---- Control flow ----
 
     def condition(self):
@@ -151,6 +174,14 @@ class Statements(Expressions):
         if self.chance(0.4):
             with self.nested("else:"):
                 self.block(self.pick(1, 2))
+
+    def unrolled(self):
+        index = self.name("u")
+        with self.nested(f"for {index} in tl.static_range({self.pick(1, 2, 3)}):"):
+            self.counters.append(f"(pid * 0 + {index})")
+            loops, self.loops = self.loops, 0  # nothing may break out of it
+            self.pick(self.update, self.store, self.assignment)()
+            self.loops = loops
 
     def walk(self, step):
         """The walk, and the lines that open its loop."""
@@ -220,13 +251,22 @@ class Statements(Expressions):
         masks += [f"({self.condition()})"] * self.chance(0.05)
         rest = f", {' & '.join(masks)}{self.other(dtype) if '8e' not in dtype else ', other=0.0'}" if masks else ""
         base = self.input(dtype) + self.pick(*[""] * 6, f" + pid * {self.number(64)}", f" + {self.number(3)}")
+        base += f" + {MIDDLE}" * self.in_place
         if self.chance(0.5):
             places = " + ".join([base, *terms, f"{far} * {strides[axis]}"])
             return Stream(Value(f"tl.load({places}{rest})", dtype, shape, DATA_BOUND))
         pointer, offset = self.name("p"), " + ".join([*terms, f"{near} * {strides[axis]}"])
-        self.emit(f"{pointer} = {base} + {self.pick(offset, f'({offset})')}")
-        load = Value(f"tl.load({pointer}{rest})", dtype, shape, DATA_BOUND)
-        return Stream(load, f"{pointer} += {walk.step} * {strides[axis]}")
+        step = f"{walk.step} * {strides[axis]}"
+        # The start, the address, and the step: the pointer tile moves, or the offsets do, or the scalar base does.
+        start, place = self.weighted(
+            {(f"{base} + {offset}", pointer): 3, (f"{base} + ({offset})", pointer): 3}
+            | {(offset, f"{base} + {pointer}"): 1, (base, f"{pointer} + {offset}"): 1}
+        )
+        self.emit(f"{pointer} = {start}")
+        if self.chance(0.12):
+            uneven = f"{self.pick(1, 2, 16)} * ({self.condition()}).to(tl.int32)"
+            step = self.pick(uneven, f"{step} + {uneven}", near if start != base else step)
+        return Stream(Value(f"tl.load({place}{rest})", dtype, shape, DATA_BOUND), f"{pointer} += {step}")
 
     def stream(self, dtype, shape, axis, walk):
         """A tile that moves along `axis` with the walk."""
@@ -251,7 +291,8 @@ class Statements(Expressions):
                 self.emit(line)
             yield tiles
             for line in advances * (not early):
-                self.emit(line)
+                with self.nested(f"if {self.condition()}:") if self.chance(0.05) else contextlib.nullcontext():
+                    self.emit(line)
             self.loops -= 1
 
     def loop(self):
@@ -301,7 +342,10 @@ class Statements(Expressions):
             fixed = self.define(self.factor(self.expression(dtype, (m, depth), self.pick(0, 0, 0, 1)), dtype))
             streams[0] = self.stream(dtype, (depth, k), 1, walk)
             rows = self.accumulator(total.dtype, (m,))
+        lagging = not chained and "8e" not in dtype and self.chance(0.12) and self.define(self.load(dtype, (m, k), 0))
         with self.looping(walk, opening, streams) as (a, b):
+            if lagging:
+                self.emit(self.pick(f"{a.text}, {lagging.text} = {lagging.text}, {a.text}", f"{lagging.text} = {a.text}"))
             if chained:
                 scores = self.define(self.product(fixed, a))
                 if self.chance(0.5):
@@ -327,6 +371,7 @@ class Statements(Expressions):
     def block(self, count):
         for _ in range(count):
             makers = {self.assignment: 4, self.update: 5 if self.indent else 1, self.store: 1.5, self.atomic: 0.4}
+            makers |= {self.overwrite: 4 * self.in_place, self.exchange: 0.5, self.unrolled: 0.3}
             if self.indent < 3 and len(self.lines) < 30:
                 makers |= {self.branch: 1.5, self.loop: 1.5 * (self.loops < 2), self.dot_loop: 0.5 * self.with_dots}
             self.weighted(makers)()

@@ -127,7 +127,9 @@ class Tile:
     def __getitem__(self, axes):
         return self.like(self.data[axes])
 
-    def to(self, dtype):
+    def to(self, dtype, bitcast=False):
+        if bitcast:
+            return Tile(self.data.copy().view(DTYPES[dtype]), dtype)
         values = self.wide()
         if dtype == "int1":
             return Tile(values != 0, dtype)
