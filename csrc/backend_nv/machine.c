@@ -39,6 +39,10 @@ static Reg divide_int(Emit *e, bool is_signed, Reg x, Reg y) {
     return emit_asm(e, texts[wide][is_signed], wide ? "=l,l,l" : "=r,r,r", LLVMTypeOf(x), 2, REGS(x, y), false);
 }
 
+static Reg multiply_wide(Emit *e, Reg x, Reg y) {
+    return emit_asm(e, "mul.wide.u32 $0, $1, $2;", "=l,r,r", e->i64, 2, REGS(x, y), false);
+}
+
 /* `cvt` saturates. It takes NaN to 0 only if neither side has 64 bits (PTX ISA, "cvt"). */
 static Reg float_to_int(Emit *e, bool is_signed, Reg x, LLVMTypeRef to) {
     static const char *const names[2][2][2] = {
@@ -91,6 +95,7 @@ const Machine nv_machine = {
     .estimate = estimate,
     .divide_float = divide_float,
     .divide_int = divide_int,
+    .multiply_wide = multiply_wide,
     .float_to_int = float_to_int,
     .cast_pair = cast_pair,
     .and_xor = and_xor,

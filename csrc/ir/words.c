@@ -24,6 +24,7 @@ const char *words_of_attribute(Opcode code, int index) {
     switch (code) {
     case OP_CMP: return index ? "" : "eq,ne,lt,le,gt,ge,ult,ule,ugt,uge";
     case OP_FCMP: return index ? "" : "eq,ne,lt,le,gt,ge";
+    case OP_BUTTERFLY: return index == BUTTERFLY_ORDER ? "swapped,rising,falling,urising,ufalling" : "";
     case OP_HINT: return index == HINT_KIND ? "multiple,contiguous,constant" : "";
     case OP_SPECIAL: return index ? "" : "sm_id,timer,grid_wait,grid_release";
     case OP_LOAD:

@@ -1,16 +1,85 @@
-/* result[i] = operand[i ^ flips]: register bits are renamed, lane bits shuffled, and warp bits go through scratch. */
+/* Element i meets element i ^ flips: register bits are renamed, lane bits shuffled, and warp bits go through scratch.
+ */
+#include "lower/arithmetic.h"
 #include "lower/exchange.h"
 
-void lower_butterfly(Lower *l, Op *op) {
-    const Layout *layout = op->layout;
-    uint32_t flips = butterfly_flips(op), threads = layout_selectors(layout, flips);
-    Held held = held_operands(l, op, layout);
-    if (threads >> l->c->target->lane_bits)
+static Held partners(const Held *own) {
+    const Layout *layout = own->op->layout;
+    uint32_t flips = butterfly_flips(own->op), threads = layout_selectors(layout, flips);
+    Held held = *own;
+    if (threads >> own->l->c->target->lane_bits)
         held = held_stage(&held, layout, 0, flips & ~layout->register_mask);
     else if (threads)
         held = held_shuffle(&held, NULL, threads);
     Held result = held_new(&held, layout);
     for (int reg = 0, partner = subset_number(layout->register_mask, flips); reg < layout_registers(layout); reg++)
         result.of[0][reg] = held.of[0][reg ^ partner];
-    held_define_results(&result);
+    return result;
+}
+
+/* What the earlier or the later element of a pair keeps. */
+static Reg keep(const Held *held, bool is_later, Reg x, Reg y) {
+    static const char *const names[] = {"llvm.smin", "llvm.smax", "llvm.umin", "llvm.umax"};
+    return emit_intrinsic(&held->l->e, names[(held->op->attr[BUTTERFLY_ORDER] - PAIRS_RISING) ^ is_later], 2,
+                          REGS(x, y));
+}
+
+/* The thread bit that tells the later element of a pair from the earlier one, or 0. */
+static uint32_t deciding_thread_bit(const Op *op) {
+    return layout_selectors(op->layout, highest_bit(butterfly_flips(op)));
+}
+
+static Held order_plainly(const Held *held) {
+    const Op *op = held->op;
+    Held other = partners(held), result = held_new(held, op->layout);
+    Reg is_earlier = deciding_thread_bit(op) ? thread_matches(held->l, deciding_thread_bit(op), 0) : NULL;
+    for (int reg = 0; reg < layout_registers(op->layout); reg++) {
+        Reg x = held->of[0][reg], y = other.of[0][reg];
+        result.of[0][reg] = is_earlier
+                                ? choose(&held->l->e, is_earlier, keep(held, false, x, y), keep(held, true, x, y))
+                                : keep(held, layout_offset(op->layout, reg) & highest_bit(butterfly_flips(op)), x, y);
+    }
+    return result;
+}
+
+/* ---- Ordering by complements ----
+ * A choice between min and max costs two instructions of the unit that sorting saturates. So the thread with the later
+ * element holds its complement, and both take min(own, -1 - other's), which is one. Complementing is a multiply-add,
+ * on another unit, and two in a row merge. */
+
+static bool orders_by_complements(const Lower *l, const Op *op) {
+    return op && op->code == OP_BUTTERFLY && op->attr[BUTTERFLY_ORDER] && op->results[0]->type->scalar == TY_I32 &&
+           deciding_thread_bit(op) && l->c->target->adding_minimum;
+}
+
+/* `flip` is 0 or -1. */
+static Reg complement(Emit *e, Reg x, Reg flip) {
+    return binary(e, LLVMAdd, binary(e, LLVMMul, x, with_int(e, LLVMOr, flip, 1)), flip);
+}
+
+static Held order_by_complements(Held held) {
+    Lower *l = held.l;
+    Emit *e = &l->e;
+    Reg ones = l->backend->hidden_ones(l);
+    Reg flip = choose(e, thread_matches(l, deciding_thread_bit(held.op), 0), emit_i32(e, 0), ones);
+    bool merges = orders_by_complements(l, held.op->operands[0]->op);
+    for (int reg = 0; reg < layout_registers(&held.layout); reg++) {
+        Reg *x = &held.of[0][reg];
+        *x = merges ? complement(e, LLVMGetOperand(LLVMGetOperand(*x, 0), 0),
+                                 binary(e, LLVMXor, LLVMGetOperand(*x, 1), flip))
+                    : complement(e, *x, flip);
+    }
+    Held other = partners(&held);
+    for (int reg = 0; reg < layout_registers(&held.layout); reg++)
+        held.of[0][reg] =
+            complement(e, keep(&held, false, held.of[0][reg], binary(e, LLVMSub, ones, other.of[0][reg])), flip);
+    return held;
+}
+
+void lower_butterfly(Lower *l, Op *op) {
+    Held held = held_operands(l, op, op->layout);
+    held = orders_by_complements(l, op) ? order_by_complements(held)
+           : op->attr[BUTTERFLY_ORDER]  ? order_plainly(&held)
+                                        : partners(&held);
+    held_define_results(&held);
 }

@@ -22,6 +22,8 @@ typedef struct Machine {
     Reg (*divide_float)(Emit *e, Reg x, Reg y);
     /* On i32 or i64. It never traps. */
     Reg (*divide_int)(Emit *e, bool is_signed, Reg x, Reg y);
+    /* The i64 product of two unsigned i32, as one instruction that stays whole. May be NULL. */
+    Reg (*multiply_wide)(Emit *e, Reg x, Reg y);
     /* From f32 or f64 to i32 or i64: truncates and saturates, and NaN gives 0. */
     Reg (*float_to_int)(Emit *e, bool is_signed, Reg x, LLVMTypeRef to);
     /* Casts two floats with one instruction, to the same bits as casts.c would give; false if there is none. */

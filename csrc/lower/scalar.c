@@ -50,6 +50,15 @@ static Reg multiply_high(Emit *e, Reg x, Reg y) {
     return resize(e, high, LLVMTypeOf(x), false);
 }
 
+static Reg multiply(Emit *e, const Op *op, Reg x, Reg y) {
+    if (!op->attr[MUL_BOTH_HALVES] || !machine_of(e)->multiply_wide)
+        return op->code == OP_MUL ? binary(e, LLVMMul, x, y) : multiply_high(e, x, y);
+    Reg halves[2];
+    bool in_order = op->operands[0]->id < op->operands[1]->id; /* so that the two ops give the same instruction */
+    emit_unpack(e, TY_I32, 2, machine_of(e)->multiply_wide(e, in_order ? x : y, in_order ? y : x), halves);
+    return halves[op->code == OP_UMULHI];
+}
+
 static Reg add_to_pointer(Emit *e, Reg pointer, Reg offset, int64_t scale) {
     LLVMTypeRef unit = scale == 1 ? e->i8 : LLVMArrayType2(e->i8, (uint64_t)scale);
     offset = resize(e, offset, e->i64, true);
@@ -81,6 +90,8 @@ typedef struct Divisor {
 } Divisor;
 
 static Divisor prepare_divisor(Emit *e, Reg y) {
+    if (LLVMIsASIToFPInst(y) || LLVMIsAUIToFPInst(y))
+        return (Divisor){y, NULL, machine_of(e)->estimate(e, ESTIMATE_RECIPROCAL, y)};
     LLVMBool inexact = false;
     double known = LLVMIsAConstantFP(y) ? LLVMConstRealGetDouble(y, &inexact) : 0;
     if (fabs(known) >= 0x1p-126 && fabs(known) <= 0x1p126)
@@ -132,12 +143,12 @@ static Reg apply(Emit *e, const Op *op, Reg *args) {
     switch (op->code) {
     case OP_ADD: return binary(e, LLVMAdd, x, y);
     case OP_SUB: return binary(e, LLVMSub, x, y);
-    case OP_MUL: return binary(e, LLVMMul, x, y);
     case OP_SDIV: return divide_int(e, LLVMSDiv, x, y);
     case OP_UDIV: return divide_int(e, LLVMUDiv, x, y);
     case OP_SREM: return divide_int(e, LLVMSRem, x, y);
     case OP_UREM: return divide_int(e, LLVMURem, x, y);
-    case OP_UMULHI: return multiply_high(e, x, y);
+    case OP_MUL:
+    case OP_UMULHI: return multiply(e, op, x, y);
     case OP_AND: return binary(e, LLVMAnd, x, y);
     case OP_OR: return binary(e, LLVMOr, x, y);
     case OP_XOR: return binary(e, LLVMXor, x, y);

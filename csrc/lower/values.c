@@ -150,6 +150,11 @@ static Reg compute_element(Lower *l, const Value *value, const Layout *layout, u
     }
     if (rearranges(op))
         return viewed_element(l, value, layout, offset);
+    if (op->code == OP_HINT && op->attr[HINT_KIND] == HINT_CONSTANT && is_pow2((uint64_t)op->attr[HINT_AMOUNT])) {
+        int axis = (int)op->attr[HINT_AXIS];
+        uint32_t run = (uint32_t)(op->attr[HINT_AMOUNT] - 1) << type_axis_shift(value->type, axis);
+        return lower_element(l, op->operands[0], layout, offset & ~(run & type_axis_mask(value->type, axis)));
+    }
     Reg *elements = NEW_ARRAY(&l->c->s, Reg, op->operand_count);
     Reg **inputs = NEW_ARRAY(&l->c->s, Reg *, op->operand_count);
     for (int i = 0; i < op->operand_count; i++) {

@@ -244,7 +244,7 @@ static int64_t weight(const Op *op) {
     int depth = 0;
     while (depth < 4 && (op = flow_enclosing_loop(op)))
         depth++;
-    return (int64_t)1 << 3 * depth;
+    return (int64_t)1 << 5 * depth;
 }
 
 static const Layout *wanted_by_mma(const Layouts *s, const Op *mma, const Group *group) {

@@ -30,6 +30,7 @@ void pass_show_facts(Compile *c);
 _Noreturn void compile_retreat(Compile *c, Feature feature, const Loc *loc, const char *reason);
 
 /* For GPUs. */
+void pass_idioms(Compile *c);
 void pass_spread(Compile *c);
 void pass_dots(Compile *c);
 void pass_rings(Compile *c);

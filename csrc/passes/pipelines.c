@@ -34,6 +34,7 @@ static const Pass gpu_passes[] = {
     {"coalesce", pass_coalesce},
     {"dots", pass_dots},
     {"rings", pass_rings},
+    {"idioms", pass_idioms},
     {"dce", pass_dce},
     {"roles", pass_roles},
     {"overlap", pass_overlap},

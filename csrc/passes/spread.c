@@ -47,7 +47,7 @@ static void find_uses(Liveness *live, const Op *op) {
 static void add_lives(Liveness *live, Value *const *values, int count, int born) {
     for (int i = 0; i < count; i++) {
         const Value *value = values[i];
-        if (!value->type->rank || live->is_index[value->id] || live->last_use[value->id] <= born)
+        if (!value->type->rank || value->type->shared || live->is_index[value->id] || live->last_use[value->id] <= born)
             continue;
         /* A broadcast takes no registers of its own. */
         const Type *type = value_from(value, OP_BROADCAST) ? value->op->operands[0]->type : value->type;
