@@ -62,9 +62,22 @@ typedef struct RegisterSplit {
     int entry, role[2];
 } RegisterSplit;
 
+enum { MOST_ROW_BYTES_OF_TWO = 192 * 4 }; /* of a sum, where two blocks share the registers: 96 for each thread */
+
+/* ptxas fits every single instruction into the registers that a thread starts with, whatever setmaxnreg adds later. */
+static bool has_wide_mma(const Op *roles) {
+    FOR_OPS_DEEP (op, roles) {
+        const Type *sum = op->code == OP_MMA ? op->results[0]->type : NULL;
+        if (sum && sum->shape[sum->rank - 1] * scalar_bytes(sum->scalar) > MOST_ROW_BYTES_OF_TWO)
+            return true;
+    }
+    return false;
+}
+
 static RegisterSplit split_registers(const Compile *c, const Op *roles) {
     int consumers = c->options.num_warps * 32, threads = consumers + WARPGROUP;
-    bool two_fit = consumers == WARPGROUP && 2 * (c->plan.shared_bytes + SHARED_RESERVED) <= SHARED_PER_SM;
+    bool two_fit =
+        consumers == WARPGROUP && 2 * (c->plan.shared_bytes + SHARED_RESERVED) <= SHARED_PER_SM && !has_wide_mma(roles);
     int entry = REGISTER_FILE / (two_fit ? 2 : 1) / threads / 8 * 8;
     if (entry >= 256)
         return (RegisterSplit){255, {0, 0}};
