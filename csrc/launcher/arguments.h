@@ -52,7 +52,7 @@ typedef struct Arguments {
     bool several_getters, waits, has_addresses;
 
     int value_count, key_length;
-    uint64_t values[MAX_VALUES + 3]; /* the grid may follow */
+    uint64_t values[MAX_VALUES + 4]; /* the record of TILEPY_CHECK and the grid may follow */
     uint8_t key[MAX_KEY_BYTES + KEY_TAIL_BYTES];
 } Arguments;
 

@@ -6,13 +6,15 @@
 #include "launcher/program.h"
 #include "launcher/settings.h"
 #include "launcher/work.h"
+#include "passes/check.h"
 
 static const char optimized_name[] = "tilepy.optimized", emitted_name[] = "tilepy.emitted";
 
 typedef struct Job {
     Compile *c;
     PyObject *function, *arguments, *dependencies;
-    bool flat_grid, reads_addresses;
+    bool flat_grid, checked, reads_addresses;
+    CheckSites check_sites;
     Text located; /* the IR with its source positions, where the code holds them */
 } Job;
 
@@ -59,6 +61,8 @@ static void flatten_grid(Compile *c) {
 static void optimize(void *data) {
     Job *job = data;
     Compile *c = job->c;
+    if (job->checked)
+        job->check_sites = check_instrument(c);
     if (job->flat_grid)
         flatten_grid(c);
     FOR_OPS_DEEP (op, c->kernel)
@@ -84,7 +88,7 @@ static PyObject *string_of(const Text *text) {
 
 /* One byte for each parameter. Where no pass has said, any may be accessed. */
 static PyObject *flags_of(const Compile *c, const bool *flags) {
-    char bytes[MAX_VALUES + 3];
+    char bytes[MAX_VALUES + 4];
     int count = MIN(c->params.count, COUNT_OF(bytes));
     for (int i = 0; i < count; i++)
         bytes[i] = (char)(flags ? flags[i] : c->kernel->regions[0]->args[i]->type->scalar == TY_PTR);
@@ -101,6 +105,18 @@ static PyObject *remarks_of(const Compile *c) {
             Py_CLEAR(remarks);
     }
     return remarks;
+}
+
+static PyObject *check_sites_of(const Job *job) {
+    PyObject *sites = PyList_New(job->check_sites.count);
+    for (int i = 0; sites && i < job->check_sites.count; i++) {
+        const CheckSite *site = &job->check_sites.at[i];
+        PyObject *item =
+            Py_BuildValue("(Nsii)", failure_frames(site->loc), op_table[site->code].name, site->param, site->bytes);
+        if (!item || PyList_SetItem(sites, i, item) < 0)
+            Py_CLEAR(sites);
+    }
+    return sites;
 }
 
 PyObject *compilation_optimize(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
@@ -140,7 +156,8 @@ PyObject *compilation_optimize(PyObject *Py_UNUSED(module), PyObject *args, PyOb
     o.dependent_launch = dependent;
     o.cooperative = cooperative;
     o.line_info = line_info;
-    o.disabled = changes & ~(unsigned)VARIANT_FLAT_GRID;
+    o.disabled = changes & ~(unsigned)(VARIANT_FLAT_GRID | VARIANT_CHECKED);
+    job.checked = changes & VARIANT_CHECKED;
     job.flat_grid = changes & VARIANT_FLAT_GRID;
     Compile *c = job.c = compile_new(target, &o);
     if (!c)
@@ -151,11 +168,12 @@ PyObject *compilation_optimize(PyObject *Py_UNUSED(module), PyObject *args, PyOb
         compile_free(c);
         return NULL;
     }
-    return Py_BuildValue("N{sN sN sN sy# si sN sN sN si si}", capsule, "ttir", string_of(&c->ttir), "ttgir",
-                         string_of(&c->ttgir), "located", string_of(&job.located), "plan", (const char *)&c->plan,
-                         (Py_ssize_t)sizeof c->plan, "parameter_count", c->params.count, "read",
+    return Py_BuildValue("N{sN sN sN sN sy# si sN sN sN si si}", capsule, "check_sites", check_sites_of(&job), "ttir",
+                         string_of(&c->ttir), "ttgir", string_of(&c->ttgir), "located", string_of(&job.located), "plan",
+                         (const char *)&c->plan, (Py_ssize_t)sizeof c->plan, "parameter_count", c->params.count, "read",
                          flags_of(c, c->param_read), "written", flags_of(c, c->param_written), "remarks", remarks_of(c),
-                         "reads_addresses", job.reads_addresses, "dependent", c->options.dependent_launch || c->plan.dependent);
+                         "reads_addresses", job.reads_addresses, "dependent",
+                         c->options.dependent_launch || c->plan.dependent);
 }
 
 PyObject *compilation_emit(PyObject *Py_UNUSED(module), PyObject *capsule) {

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "launcher/program.h"
+#include "launcher/checked.h"
 #include "launcher/settings.h"
 
 /* Launch options. Those before OPTION_STREAM are part of the key. */
@@ -169,7 +169,7 @@ static struct {
 static int read_environment(void) {
     environment.debug = settings_flag("TILEPY_DEBUG") || settings_flag("TRITON_DEBUG");
     environment.verify = settings_flag("TILEPY_VERIFY");
-    return settings_disabled(&environment.disabled);
+    return settings_changes(&environment.disabled);
 }
 
 static Py_ssize_t finish_key(Arguments *a, KeyTail *tail) {
@@ -261,7 +261,9 @@ static PyObject *launch_gathered(Dispatcher *d, PyObject *kernel, const Call *ca
         return program;
     PyObject *result = NULL;
     if (read_grid(d, has_grid ? call->grid : Py_None, bound, launch->grid) == 0)
-        result = program_launch((Program *)program, launch, call->warmup);
+        result = tail->disabled & VARIANT_CHECKED
+                     ? checked_launch((Program *)program, launch, call->warmup, bound, d->count)
+                     : program_launch((Program *)program, launch, call->warmup);
     Py_DECREF(program);
     return result;
 }

@@ -21,7 +21,7 @@ static PyObject *targets(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused
 
 static PyObject *disabled_features(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     uint32_t features;
-    return settings_disabled(&features) < 0 ? NULL : PyLong_FromUnsignedLong(features);
+    return settings_changes(&features) < 0 ? NULL : PyLong_FromUnsignedLong(features);
 }
 
 static PyMethodDef methods[] = {

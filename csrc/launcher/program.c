@@ -140,7 +140,7 @@ static int encode_maps(const Program *program, const Launch *launch, Workspace *
 static int run(Program *program, Launch *launch, Workspace *w) {
     const Plan *plan = &program->plan;
     const Runtime *runtime = launch->device->runtime;
-    void *params[MAX_VALUES + 6 + MAX_TENSOR_MAPS];
+    void *params[MAX_VALUES + 7 + MAX_TENSOR_MAPS];
     int count = 0;
     /* Values are little-endian, so the low bytes of each come first. */
     for (int i = 0; i < program->parameter_count; i++)

@@ -5,8 +5,9 @@
 
 #include "launcher/runtime.h"
 
-/* Beside the Features that a variant lacks: its grid is one axis, and the real one follows its parameters. */
-enum { VARIANT_FLAT_GRID = 1 << 30, LOADED_SLOTS = 8 };
+/* Beside the Features that a variant lacks: its grid is one axis, and the real one follows its parameters; it is
+ * instrumented for TILEPY_CHECK. */
+enum { VARIANT_FLAT_GRID = 1 << 30, VARIANT_CHECKED = 1 << 29, LOADED_SLOTS = 8 };
 
 typedef struct Dependency {
     PyObject *container, *name, *object; /* a cell has no name */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "launcher/failure.h"
+#include "launcher/program.h"
 
 static const char *const feature_names[FEATURE_COUNT] = {
 #define X(code, name) name,
@@ -45,6 +46,12 @@ static int refuse_feature(const char *text, size_t length) {
     Py_XDECREF(name);
     Py_XDECREF(known);
     return -1;
+}
+
+int settings_changes(uint32_t *changes) {
+    int status = settings_disabled(changes);
+    *changes |= settings_flag("TILEPY_CHECK") ? VARIANT_CHECKED : 0;
+    return status;
 }
 
 int settings_disabled(uint32_t *features) {

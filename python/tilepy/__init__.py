@@ -8,6 +8,7 @@ from . import _core, runtime
 from .compiler import CompilationError, compile
 from .errors import TritonError
 from .runtime import (
+    CheckError,
     InterpreterError,
     JITFunction,
     KernelInterface,
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "AsyncCompileMode",
+    "CheckError",
     "CompilationError",
     "Config",
     "FutureKernel",

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from .driver import driver
-from .errors import InterpreterError, OutOfResources
+from .errors import CheckError, InterpreterError, OutOfResources
 from .jit import JITFunction, KernelInterface, MockTensor, TensorWrapper, reinterpret
 
 if TYPE_CHECKING:
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Autotuner",
+    "CheckError",
     "Config",
     "Heuristics",
     "InterpreterError",

@@ -13,6 +13,10 @@ class InterpreterError(TritonError):
         self.error_message = error_message
 
 
+class CheckError(InterpreterError):
+    """TILEPY_CHECK found an access out of bounds, an offset that overflows, or a race."""
+
+
 class OutOfResources(TritonError):
     """The kernel needs more of something than the device has."""
 

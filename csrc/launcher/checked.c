@@ -1,0 +1,46 @@
+#include "launcher/checked.h"
+
+/* A tilepy._check.Record. */
+static PyObject *new_record(Program *program, const Launch *launch, PyObject *const *bound, int count) {
+    PyObject *objects = PyTuple_New(count);
+    for (int i = 0; objects && i < count; i++)
+        PyTuple_SetItem(objects, i, Py_NewRef(bound[i]));
+    if (!objects)
+        return NULL;
+    const Arguments *a = launch->arguments;
+    const int64_t *grid = launch->grid;
+    return call_python("tilepy._check", "Record", "(ONy#(LLL)i)", program, objects, (const char *)a->values,
+                       (Py_ssize_t)sizeof *a->values * a->value_count, (long long)grid[0], (long long)grid[1],
+                       (long long)grid[2], launch->device->runtime == &cuda_runtime ? launch->device->ordinal : -1);
+}
+
+/* The record becomes the last value, and on the host one more tensor that the kernel may touch. */
+static int pass_record(Launch *launch, PyObject *record) {
+    Arguments *a = launch->arguments;
+    PyObject *entry = PyObject_GetAttrString(record, "argument");
+    if (!entry)
+        return -1;
+    a->values[a->value_count++] = PyLong_AsUnsignedLongLong(PyTuple_GetItem(entry, 2));
+    int status = 0;
+    if (launch->device->runtime != &cuda_runtime) {
+        a->on_host = a->on_host ? a->on_host : PyList_New(0);
+        status = a->on_host ? PyList_Append(a->on_host, entry) : -1;
+    }
+    Py_DECREF(entry);
+    return status;
+}
+
+PyObject *checked_launch(Program *program, Launch *launch, bool warmup, PyObject *const *bound, int count) {
+    if (warmup) {
+        launch->arguments->values[launch->arguments->value_count++] = 0;
+        return program_launch(program, launch, true);
+    }
+    PyObject *record = new_record(program, launch, bound, count);
+    PyObject *result = record && pass_record(launch, record) == 0 ? program_launch(program, launch, false) : NULL;
+    PyObject *verdict = result ? PyObject_CallMethod(record, "raise_findings", NULL) : NULL;
+    if (!verdict)
+        Py_CLEAR(result);
+    Py_XDECREF(verdict);
+    Py_XDECREF(record);
+    return result;
+}
