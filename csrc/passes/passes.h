@@ -17,6 +17,7 @@ void pass_pad(Compile *c);
 void pass_exits(Compile *c);
 void pass_combine(Compile *c);
 void pass_unroll(Compile *c);
+void pass_squeeze(Compile *c);
 void pass_usage(Compile *c); /* roots.c: fills Compile.param_read and param_written */
 
 void pass_induction(Compile *c);

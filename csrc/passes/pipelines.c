@@ -21,6 +21,7 @@ static const Pass tile_passes[] = {
     {"dce", pass_dce},
     {"combine", pass_combine},
     {"induction", pass_induction},
+    {"squeeze", pass_squeeze},
     {"unroll", pass_unroll},
     {"simplify", pass_simplify},
     {"licm", pass_licm},
