@@ -10,6 +10,7 @@ import importlib
 import importlib.util
 import os
 import re
+import resource
 import statistics
 import sys
 import tempfile
@@ -18,10 +19,19 @@ from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
-STAGES = ("front", "passes", "llvm", "ptxas")
-TRITON_STAGES = {"ttir": "passes", "ttgir": "passes", "llir": "llvm", "ptx": "llvm", "cubin": "ptxas"}
+STAGES = ("tiles", "llvm", "ptxas")  # the front end and the passes; lowering and LLVM; the assembler
+TRITON_STAGES = {"ttir": "tiles", "ttgir": "tiles", "llir": "llvm", "ptx": "llvm", "cubin": "ptxas"}
 Times = dict[str, float]  # milliseconds by stage, and "total"
+
+
+def processor_time() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+clock = processor_time if "--cpu" in sys.argv else time.perf_counter
 
 
 def matmul(kind: str, out: str, m: int, n: int, k: int, tile: tuple[int, int, int], warps: int, stages: int) -> tuple:
@@ -93,9 +103,20 @@ def fresh_kernels(impl: str) -> Any:
 
 
 def compile_with_tilepy(kernel: Any, args: list[Any], options: dict[str, int], times: Times) -> Any:
-    compiled = kernel.compile(*args, target="sm_90", **options)
-    times.update({stage: 1e3 * seconds for stage, seconds in compiled._seconds.items()})
-    return compiled
+    core = importlib.import_module("tilepy._core")
+
+    def timed(stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any, **keywords: Any) -> Any:
+            start, own = clock(), time.thread_time()
+            result = function(*args, **keywords)
+            times[stage] = 1e3 * (time.thread_time() - own)
+            times["ptxas"] = 1e3 * (clock() - start) - times[stage]
+            return result
+
+        return call
+
+    with patch.multiple(core, optimize=timed("tiles", core.optimize), emit=timed("llvm", core.emit)):
+        return kernel.compile(*args, target="sm_90", **options)
 
 
 def compile_with_triton(kernel: Any, args: list[Any], options: dict[str, int], times: Times) -> Any:
@@ -105,7 +126,7 @@ def compile_with_triton(kernel: Any, args: list[Any], options: dict[str, int], t
     triton.runtime.driver.set_active(driver)
 
     def listen(**report: Any) -> None:
-        times["front"] = report["times"].ir_initialization / 1e3
+        times["tiles"] = report["times"].ir_initialization / 1e3
         for stage, microseconds in report["times"].lowering_stages:
             times[TRITON_STAGES[stage]] = times.get(TRITON_STAGES[stage], 0) + microseconds / 1e3
 
@@ -124,9 +145,9 @@ def measure(impl: str, case: str) -> tuple[Times, Any]:
     args = [mock(kernels.tl.dtype(names.get(a, a))) if isinstance(a, str) else a for a in args]
     with tempfile.TemporaryDirectory() as cache:
         os.environ[f"{impl.upper()}_CACHE_DIR"] = cache
-        start = time.perf_counter()
+        start = clock()
         compiled = COMPILERS[impl](getattr(kernels, name), args, {"num_warps": warps, "num_stages": stages}, times)
-        times["total"] = 1e3 * (time.perf_counter() - start)
+        times["total"] = 1e3 * (clock() - start)
     return times, compiled
 
 
@@ -136,12 +157,13 @@ def main() -> None:
     parser.add_argument(
         "--impl", nargs="+", choices=COMPILERS, default=[i for i in COMPILERS if importlib.util.find_spec(i)]
     )
+    parser.add_argument("--cpu", action="store_true", help="totals are processor time, for a busy machine")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--save", type=Path, help="a folder for each case's LLVM IR, PTX and cubin")
     options = parser.parse_args()
 
     columns, ratios = (*STAGES, "total"), []
-    print(f"{'':18}" + "".join(f"{impl + ', ms':>43}" for impl in options.impl))
+    print(f"{'':18}" + "".join(f"{impl + ', ms':>35}" for impl in options.impl))
     print(f"{'':18}" + ("   " + "".join(f"{column:>8}" for column in columns)) * len(options.impl))
     for impl in options.impl:
         measure(impl, "add")

@@ -2,11 +2,14 @@
  * it compares operands by identity, and before layouts; what it leaves dead is for the next dce.
  * - A step of a sorting network becomes one butterfly that orders its pairs.
  * - The two halves of one 32-bit product share a multiplication.
- * - A select whose condition is the same for neighbours says so, and the condition is evaluated once for them. */
+ * - A select whose condition is the same for neighbours says so, and the condition is evaluated once for them.
+ * - What is loaded to be scattered by atomics leaves the cache first, and so the table stays there. */
 #include "ir/layout.h"
 #include "passes/exchange.h"
 #include "passes/facts.h"
 #include "passes/passes.h"
+
+enum { MAX_DEPTH = 8 };
 
 /* Whether `value & mask` is non-zero exactly in the elements whose index has `bit`. */
 static bool shows_index_bit(const Value *value, int64_t mask, uint32_t bit) {
@@ -76,12 +79,33 @@ static void share_condition(Compile *c, Facts *facts, Op *select) {
     select->operands[0] = ir_build(&b, OP_HINT, type, 1, &condition, ATTRS(HINT_CONSTANT, axis, run));
 }
 
+static bool comes_from_load(const Value *value, int depth) {
+    const Op *op = value->op;
+    for (int i = 0; op && depth && op_is(op, PURE) && i < op->operand_count; i++)
+        if (comes_from_load(op->operands[i], depth - 1))
+            return true;
+    return value_from(value, OP_LOAD);
+}
+
+static void evict_sources_first(const Value *value, int depth) {
+    Op *op = value->op;
+    if (value_from(value, OP_LOAD) && !op->attr[ATTR_CACHE] && !op->attr[ATTR_EVICT] && !op->attr[ATTR_VOLATILE] &&
+        !comes_from_load(op->operands[ACCESS_POINTER], MAX_DEPTH))
+        op->attr[ATTR_EVICT] = EVICT_FIRST;
+    for (int i = 0; op && depth && op_is(op, ELEMENTWISE) && i < op->operand_count; i++)
+        evict_sources_first(op->operands[i], depth - 1);
+}
+
 void pass_idioms(Compile *c) {
     const OpList *users = NULL;
     Facts *facts = NULL;
-    FOR_OPS_DEEP (op, c->kernel)
+    FOR_OPS_DEEP (op, c->kernel) {
         if (op->code == OP_UMULHI)
             share_product(users = users ? users : ir_users(c), op);
+        if (op->code == OP_ATOMIC && comes_from_load(op->operands[ACCESS_POINTER], MAX_DEPTH) &&
+            op->results[0]->type->rank)
+            evict_sources_first(op->operands[ACCESS_VALUE], MAX_DEPTH);
+    }
     FOR_OPS_DEEP (op, c->kernel)
         if (op->code == OP_SELECT && !order_pairs(c, op) && scalar_is_float(op->results[0]->type->scalar))
             share_condition(c, facts = facts ? facts : facts_find(c), op);

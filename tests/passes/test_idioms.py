@@ -57,3 +57,16 @@ def test_neighbours_share_a_condition(bound, tests):
     ptx = kernel[(1,)](x, bound, num_warps=1).asm["ptx"]
     assert_array_equal(host(x), np.where(np.arange(128) < bound, np.arange(128) + 1, -1))
     assert ptx.count("setp") <= tests
+
+
+@pytest.mark.parametrize("scattered", [False, True])
+def test_what_is_scattered_leaves_the_cache_first(scattered):
+    @tilepy.jit
+    def kernel(src, index, table, SCATTERED: tl.constexpr):
+        i = tl.arange(0, 128)
+        tl.atomic_add(table + (tl.load(index + i) if SCATTERED else i), 2 * tl.load(src + i), sem="relaxed")
+
+    values, table = np.arange(128, dtype=np.int32), dev(np.zeros(128, np.int32))
+    ir = kernel[(1,)](dev(values), dev(values), table, scattered).asm["ttgir"]
+    assert_array_equal(host(table), 2 * values)
+    assert ir.count("evict=first") == scattered
