@@ -47,6 +47,19 @@ static void find_sites(Barriers *b, const Op *op) {
         PUSH(&c->s, b->sites, (Site){op, op, op->shared_offset, op->shared_offset + bytes, 0, true, false});
 }
 
+/* Only some warps may run what lies between an acquire and its publish, so the acquire stands for all those sites. */
+static void number_sites(Barriers *b, const Region *region) {
+    const Op *acquire = NULL;
+    FOR_OPS (op, region) {
+        b->sites_of[op->id] = (Span){b->sites.count, b->sites.count};
+        acquire = op->code == OP_RING_ACQUIRE ? op : op->code == OP_RING_PUBLISH ? NULL : acquire;
+        find_sites(b, op);
+        for (int r = 0; r < op->region_count; r++)
+            number_sites(b, op->regions[r]);
+        b->sites_of[(acquire ? acquire : op)->id].last = b->sites.count;
+    }
+}
+
 static bool is_blind_atomic(const Barriers *b, const Op *op) {
     return op->code == OP_ATOMIC && op->attr[ATTR_ATOMIC_KIND] != ATOMIC_XCHG && !b->users[op->results[0]->id].count;
 }
@@ -95,22 +108,31 @@ static void clear(const Barriers *b, Pending pending) {
     memset(pending, 0, (size_t)b->sites.count);
 }
 
-static void visit_accesses(Barriers *b, Op *op, Pending pending) {
+/* Puts a barrier before the op if one of its sites conflicts with a pending one. The sites of a loop count as its own,
+ * so that what came before it costs one barrier and not one a trip; among themselves they are ordered inside it. */
+static void order_before(Barriers *b, Op *op, Pending pending) {
     Span own = b->sites_of[op->id];
-    bool meets = false, fence = false, has_barrier = false;
-    for (int i = own.first; i < own.last; i++) {
-        const Site *site = &b->sites.at[i];
-        has_barrier |= site->area == op;
-        for (int j = 0; j < b->sites.count; j++)
-            if (pending[j] && conflict(b, &b->sites.at[j], site, pending[j] & EARLIER_TRIP))
-                meets = true, fence |= site->asynchronous;
+    bool meets = false, fence = false;
+    for (int j = 0; j < b->sites.count; j++) {
+        if (!pending[j] || (op->region_count && ir_contains(op, b->sites.at[j].op)))
+            continue;
+        for (int i = own.first; i < own.last; i++)
+            if (conflict(b, &b->sites.at[j], &b->sites.at[i], pending[j] & EARLIER_TRIP))
+                meets = true, fence |= b->sites.at[i].asynchronous;
     }
     if (meets) {
         Builder before = ir_before(b->c, op);
         ir_create(&before, OP_BARRIER, 0, NULL)->attr[0] = fence;
-    }
-    if (meets || has_barrier)
         clear(b, pending);
+    }
+}
+
+static void visit_accesses(Barriers *b, Op *op, Pending pending) {
+    Span own = b->sites_of[op->id];
+    order_before(b, op, pending);
+    for (int i = own.first; i < own.last; i++)
+        if (b->sites.at[i].area == op)
+            clear(b, pending); /* scratch space is written, and read after a barrier */
     for (int i = own.first; i < own.last; i++)
         pending[i] |= SINCE_BARRIER;
 }
@@ -124,6 +146,8 @@ static void visit_control(Barriers *b, Op *op, Pending pending) {
     }
     Pending after = b->exits[op->id], entry = b->nexts[op->id];
     bool loops = op->code == OP_FOR || op->code == OP_LOOP;
+    if (loops)
+        order_before(b, op, pending);
     merge(b, entry, pending, 0);
     Pending seen = new_pending(b);
     do {
@@ -170,10 +194,6 @@ void pass_barriers(Compile *c) {
         .c = c, .users = ir_users(c), .roots = roots_find(c), .sites_of = NEW_ARRAY(&c->s, Span, c->op_count)};
     b.exits = NEW_ARRAY(&c->s, Pending, c->op_count);
     b.nexts = NEW_ARRAY(&c->s, Pending, c->op_count);
-    FOR_OPS_DEEP (op, c->kernel) {
-        int first = b.sites.count;
-        find_sites(&b, op);
-        b.sites_of[op->id] = (Span){first, b.sites.count};
-    }
+    number_sites(&b, c->kernel->regions[0]);
     visit(&b, c->kernel->regions[0], new_pending(&b));
 }

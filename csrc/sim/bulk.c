@@ -275,7 +275,10 @@ Step sim_store_async(Warp *w, const Instr *in, uint32_t mask) {
         SharedPlace to = sim_shared_place(w, l, in->space[0], lane_address(w, &in->arg[0], l), t.bytes, t.bytes);
         t.address = to.address;
         sim_pack_lane(w, &in->arg[1], l, size, data);
-        begin_write(w, &t, to.block, barrier_beside(w, &in->arg[2], l, to.block), data);
+        uint32_t barrier = barrier_beside(w, &in->arg[2], l, to.block);
+        begin_write(w, &t, to.block, barrier, data);
+        /* Its signal has release semantics in the cluster (PTX ISA, "st.async"). */
+        sim_release(w, sim_mbarrier_at(w, l, (SharedPlace){to.block, barrier}, true)->gathered);
     }
     return STEP_NEXT;
 }

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from ir_text import BINARY, PREDICATES, Interpreter, optimized
 
-
 EDGES = (0, 1, -1, 2, 4, 3, 7, 127, -128, 64)
 SHIFTS, DIVISIONS = ("shl", "lshr", "ashr"), ("sdiv", "udiv", "srem", "urem")
 

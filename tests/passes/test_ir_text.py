@@ -5,11 +5,11 @@ import re
 
 import numpy as np
 import pytest
-from fuzz.families import generate
-from fuzz.tiles import DTYPES
 from ir_text import kernel
 
 import tilepy
+from fuzz.families import generate
+from fuzz.tiles import DTYPES
 from tilepy import _core
 
 
