@@ -19,7 +19,9 @@ static const char *const llvm_flags[] = {
 
 /* The oldest PTX that has all that we emit, so that old drivers take it. */
 static const char *features(const Target *target) {
-    return target->version >= 120 ? "+ptx87" : target->version >= 100 ? "+ptx86" : "+ptx83";
+    if (target->version >= 100)
+        return target->version >= 120 ? "+ptx87" : "+ptx86";
+    return target->fp8_mma ? "+ptx84" : "+ptx83";
 }
 
 static Reg estimate(Emit *e, Estimate function, Reg x) {

@@ -9,6 +9,7 @@ from .statements import Statements
 
 FAMILIES = {"statements": Statements, "matmul": Matmul, "attention": Attention, "recurrence": Recurrence, "rows": Rows}
 WEIGHTS = (11, 4, 2, 1, 2)
+TARGETS = {"sm_90": 14, "sm_80": 3, "sm_89": 1, "sm_100": 1, "sm_120": 1}
 FEATURES = (
     *("signs", "wraps", "tma", "extents", "windows", "tma_store", "pipeline", "roles", "overlap"),
     *("persistent", "clusters", "wgmma", "realign", "compact"),
@@ -28,5 +29,5 @@ def generate(seed, family=None, target=None):
         num_warps=writer.warps(),
         num_stages=writer.pick(1, 2, 3, 3, 3, 4, 5),
         disabled=",".join(writer.random.sample(FEATURES, writer.pick(0, 0, 0, 1, 2, 4))),
-        target=target or writer.pick("sm_90", "sm_90", "sm_90", "sm_80"),
+        target=target or writer.weighted(TARGETS),
     )

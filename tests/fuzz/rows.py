@@ -12,7 +12,9 @@ class Rows(Statements):
         super().__init__(random)
         self.huge = self.chance(0.12)  # more than one block's registers hold
         self.height = self.pick(1, 1, 1, 2, 4) if self.huge else self.pick(1, 1, 1, 2, 8, 32)
-        self.block_size = (self.pick(2**15, 2**16) if self.huge else self.pick(128, 512, 1024, 2048, 4096)) // self.height
+        self.block_size = (
+            self.pick(2**15, 2**16) if self.huge else self.pick(128, 512, 1024, 2048, 4096)
+        ) // self.height
         self.shape = (self.height, self.block_size)[self.height == 1 :]
         self.sizes, self.with_dots, self.in_place = [self.block_size, self.height, 4], False, False
         self.grid = self.pick(1, 2) if self.huge else self.pick(1, 2, 3, 5, 9)
@@ -102,7 +104,9 @@ class Rows(Statements):
         totals = []
         for _ in range(self.pick(0, 1, 1, 2)):
             dtype, shape = self.pick("float32", "float32", "int32"), self.pick(*shapes)
-            totals.append(self.define(Value(f"tl.full({shape}, {self.pick(0, 0, 3)}, tl.{dtype})", dtype, shape, SUM_BOUND)))
+            totals.append(
+                self.define(Value(f"tl.full({shape}, {self.pick(0, 0, 3)}, tl.{dtype})", dtype, shape, SUM_BOUND))
+            )
         return totals
 
     def kernel(self):

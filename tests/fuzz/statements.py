@@ -136,7 +136,9 @@ class Statements(Expressions):
 
     def overwrite(self):
         """Writes where loads read, also those of later trips."""
-        dtype = self.pick(*[kind for name, (kind, _) in self.buffers.items() if name[0] == "x" and "float8" not in kind], "int32")
+        dtype = self.pick(
+            *[kind for name, (kind, _) in self.buffers.items() if name[0] == "x" and "float8" not in kind], "int32"
+        )
         shape = self.pick(self.any_shape(), *[variable.shape for variable in self.variables])
         x = self.within(self.expression(dtype, shape, 1), DATA_BOUND)
         indices = [self.positions(shape, axis) for axis in range(len(shape))]
@@ -150,11 +152,18 @@ class Statements(Expressions):
 
     def exchange(self):
         """Carried values change places, or one lags a trip behind another."""
-        pairs = [(x, y) for x in self.variables for y in self.variables if x is not y and (x.dtype, x.shape) == (y.dtype, y.shape)]
+        pairs = [
+            (x, y)
+            for x in self.variables
+            for y in self.variables
+            if x is not y and (x.dtype, x.shape) == (y.dtype, y.shape)
+        ]
         if not pairs:
             return self.update()
         x, y = self.pick(*pairs)
-        return self.emit(f"{x.text}, {y.text} = {self.within(y, max(x.bound, 1)).text}, {self.within(x, max(y.bound, 1)).text}")
+        return self.emit(
+            f"{x.text}, {y.text} = {self.within(y, max(x.bound, 1)).text}, {self.within(x, max(y.bound, 1)).text}"
+        )
 
     # ---- Control flow ----
 
@@ -345,7 +354,9 @@ class Statements(Expressions):
         lagging = not chained and "8e" not in dtype and self.chance(0.12) and self.define(self.load(dtype, (m, k), 0))
         with self.looping(walk, opening, streams) as (a, b):
             if lagging:
-                self.emit(self.pick(f"{a.text}, {lagging.text} = {lagging.text}, {a.text}", f"{lagging.text} = {a.text}"))
+                self.emit(
+                    self.pick(f"{a.text}, {lagging.text} = {lagging.text}, {a.text}", f"{lagging.text} = {a.text}")
+                )
             if chained:
                 scores = self.define(self.product(fixed, a))
                 if self.chance(0.5):
