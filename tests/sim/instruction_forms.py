@@ -24,8 +24,8 @@ import tilepy
 THREADS, BLOCKS, OPERANDS = 128, 8, 4
 COUNT = THREADS * BLOCKS
 
-# `a|b` in a word multiplies the line. After the colon come the kinds of the result and of the sources: T is the last type
-# in the mnemonic, S the one before, n a small number, and `...` literal text.
+# `a|b` in a word multiplies the line. After the colon come the kinds of the result and of the sources: T is the last
+# type in the mnemonic, S the one before, n a small number, and `...` literal text.
 TABLE = """
 add|sub|mul.lo|mul.hi|min|max ~ s16|u16|s32|u32|s64|u64 : T T T
 mad.lo|mad.hi ~ s16|s32|u32|s64|u64 : T T T T

@@ -4,10 +4,10 @@ import inspect
 
 import numpy as np
 import pytest
-from support import dev, host
 
 import tilepy
 import tilepy.language as tl
+from support import dev, host
 from tilepy.tools.tensor_descriptor import TensorDescriptor
 
 

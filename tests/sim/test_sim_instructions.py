@@ -1,8 +1,16 @@
 """Each arithmetic instruction gives the bits that a GPU gave."""
 
+from pathlib import Path
+
 import instruction_forms as forms
 import numpy as np
 import pytest
+
+
+def test_the_results_recorded_on_an_h100():
+    recorded = Path(__file__).with_name("hardware.txt").read_text().splitlines()
+    simulated = [f"{forms.digest(forms.simulated(form))} {forms.name(form)}" for form in forms.FORMS]
+    assert set(simulated) == set(recorded)
 
 
 def test_whole_warps_and_single_lanes_agree():
