@@ -1,7 +1,8 @@
 """Autotuning: let measurements choose tile sizes and launch options.
 
 This kernel updates its argument in place. Tuning runs it many times on your arrays and then puts them back, so even the
-first call has the effect of exactly one launch.
+first call has the effect of exactly one launch. Results are kept on disk, so a second run of this file times nothing.
+Lesson 9 declares the candidates in the signature instead of listing them.
 """
 
 import numpy as np
@@ -43,7 +44,6 @@ check("the call that tunes", total, TOTAL + X.T, 0)
 add_transpose[grid](total, x, rows, columns)
 check("the next call", total, TOTAL + X.T + X.T, 0)
 
-for config, (median, *_) in add_transpose.configs_timings.items():
-    print(f"{median:8.3f} ms  {config}{'  <- chosen' * (config is add_transpose.best_config)}")
+print(add_transpose.tuning_report())
 if not ON_GPU:
     print("These are the simulator's times, which say nothing about a GPU.")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-import torch
 from bench import Bench, case, find
+
+import torch
 
 
 def apply(path: str, *args: Any) -> Any:

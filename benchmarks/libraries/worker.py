@@ -22,8 +22,9 @@ from pathlib import Path
 from typing import Any
 
 import no_gpu
-import torch
 from bench import Bench, forward_and_backward, sketch
+
+import torch
 
 REPEATS = 5
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from processes import python, write_files
 
 import tilepy
 import tilepy.language as tl
+from processes import python, write_files
 from tilepy._cli import main
 
 

@@ -3,6 +3,7 @@
 import importlib.util
 
 import pytest
+
 from processes import python, write_files
 
 PEERS = {

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import dev
 
+from support import dev
 from tilepy.runtime.cache import FileCacheManager
 from tilepy.tools.tensor_descriptor import TensorDescriptor
 

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import ml_dtypes
 import numpy as np
 import pytest
-from support import SIMULATED, dev
 
 import tilepy
 import tilepy.language as tl
+from support import SIMULATED, dev
 from tilepy.testing import Benchmark, assert_close, do_bench, perf_report
 
 

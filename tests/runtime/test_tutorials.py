@@ -1,10 +1,11 @@
 import re
 
 import pytest
+
 from processes import ROOT, python
 
 
-@pytest.mark.parametrize("script", sorted((ROOT / "tutorials").glob("0*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("script", sorted((ROOT / "tutorials").glob("[0-9]*.py")), ids=lambda path: path.stem)
 def test_tutorial_checks_its_result(script):
     assert " is right " in python(script)
 

@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 
 import pytest
+
 from processes import ROOT, python, write_files
 from support import SIMULATED
 
