@@ -1,5 +1,6 @@
 /* The kernel's frame on NVIDIA GPUs: parameters, thread numbers, warp roles, barriers and shuffles. */
 #include "backend_nv/nv.h"
+#include "passes/dots.h"
 #include "passes/flow.h"
 
 enum { REGISTER_FILE = 65536, SHARED_PER_SM = 233472, SHARED_RESERVED = 1024, WARPGROUP = 128 };
@@ -62,28 +63,33 @@ typedef struct RegisterSplit {
     int entry, role[2];
 } RegisterSplit;
 
-enum { MOST_ROW_BYTES_OF_TWO = 192 * 4 }; /* of a sum, where two blocks share the registers: 96 for each thread */
-
-/* ptxas fits every single instruction into the registers that a thread starts with, whatever setmaxnreg adds later. */
-static bool has_wide_mma(const Op *roles) {
+/* Starting TMA takes few registers; cp.async takes an address for each copy; and loads take room for their data. */
+static int producer_registers(const Op *roles) {
+    int words = 0;
+    bool stores = false;
     FOR_OPS_DEEP (op, roles) {
-        const Type *sum = op->code == OP_MMA ? op->results[0]->type : NULL;
-        if (sum && sum->shape[sum->rank - 1] * scalar_bytes(sum->scalar) > MOST_ROW_BYTES_OF_TWO)
-            return true;
+        if (op == roles->regions[1]->first)
+            break;
+        stores |= op->code == OP_SHARED_STORE;
+        if (op->code == OP_LOAD && op->layout) {
+            int64_t vector = op->attr[ATTR_VECTOR], bytes = scalar_bytes(op->results[0]->type->scalar);
+            words += (int)(layout_registers(op->layout) / MIN(vector, MAX(4 / bytes, 1)) * MAX(bytes / 4, 1));
+        }
     }
-    return false;
+    if (stores)
+        return (int)MIN(round_up(56 + words, 8), roles->attr[0] > 4 ? 88 : 136);
+    return roles->attr[0] > 1 ? 56 : flow_contains(roles, OP_COPY_ASYNC) ? 40 : 24;
 }
 
 static RegisterSplit split_registers(const Compile *c, const Op *roles) {
-    int consumers = c->options.num_warps * 32, threads = consumers + WARPGROUP;
-    bool two_fit =
-        consumers == WARPGROUP && 2 * (c->plan.shared_bytes + SHARED_RESERVED) <= SHARED_PER_SM && !has_wide_mma(roles);
+    int threads = c->plan.threads, consumers = c->options.num_warps * 32, producer = producer_registers(roles);
+    bool two_fit = threads == 2 * WARPGROUP && 2 * (c->plan.shared_bytes + SHARED_RESERVED) <= SHARED_PER_SM &&
+                   !has_wide_mma(roles) && producer <= 88;
     int entry = REGISTER_FILE / (two_fit ? 2 : 1) / threads / 8 * 8;
     if (entry >= 256)
         return (RegisterSplit){255, {0, 0}};
-    /* Starting TMA takes few registers; cp.async takes an address for each copy. */
-    int producer = roles->attr[0] > 1 ? 56 : flow_contains(roles, OP_COPY_ASYNC) ? 40 : 24;
-    return (RegisterSplit){entry, {producer, MIN((entry * threads - producer * WARPGROUP) / consumers / 8 * 8, 256)}};
+    int left = entry * threads - producer * (threads - consumers);
+    return (RegisterSplit){entry, {producer, MIN(left / consumers / 8 * 8, 256)}};
 }
 
 static void set_launch_bounds(Lower *l) {
@@ -244,6 +250,7 @@ static bool lower_op(Lower *l, Op *op) {
     case OP_RING_WAIT:
     case OP_RING_RELEASE: nv_lower_ring_op(l, op); break;
     case OP_COPY_ASYNC: nv_lower_copy_async(l, op); break;
+    case OP_PREFETCH: nv_lower_prefetch(l, op); break;
     case OP_BOX_LOAD: nv_lower_box_load(l, op); break;
     case OP_BOX_STORE: nv_lower_box_store(l, op); break;
     case OP_TURN: lower_turn(l, (TurnStep)op->attr[0]); break;

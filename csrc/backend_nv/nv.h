@@ -32,6 +32,7 @@ void nv_begin_rings(Lower *l); /* at the kernel's start */
 void nv_end_rings(Lower *l);
 void nv_lower_ring_op(Lower *l, Op *op);
 void nv_lower_copy_async(Lower *l, Op *op);
+void nv_lower_prefetch(Lower *l, Op *op);
 void nv_lower_box_load(Lower *l, Op *op);
 void nv_lower_box_store(Lower *l, Op *op);
 /* The address of the signal that says that a slot is full. */

@@ -35,7 +35,8 @@ static int producer_threads(Lower *l, const Op *ring) {
 }
 
 static void initialize_signals(Lower *l, const Op *ring) {
-    int full = (ring->attr[RING_BOX_BYTES] ? 1 : 0) + (ring->attr[RING_COPIES] ? producer_threads(l, ring) : 0);
+    int full = (ring->attr[RING_BOX_BYTES] ? 1 : 0) +
+               __builtin_popcountll((uint64_t)ring->attr[RING_COPIES]) * producer_threads(l, ring);
     Text text = {0};
     for (int64_t i = 0; i < 2 * ring->attr[RING_SLOTS]; i++)
         text_printf(&l->c->s, &text, "mbarrier.init.shared.b64 [$0+%d], %d;\n", 8 * (int)i,
@@ -120,10 +121,14 @@ static Reg acquire(Lower *l, const Op *ring) {
 }
 
 static void publish(Lower *l, const Op *ring, const Op *op) {
-    if (ring->attr[RING_COPIES]) {
-        nv_instruction(l, "cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", "r", 1,
-                       REGS(nv_full_signal(l, op->operands[0], op->operands[1])));
-    } else if (l->thread_bits > 5) {
+    Reg signal = nv_full_signal(l, op->operands[0], op->operands[1]);
+    if (ring->attr[RING_COPIES] & COPIES_ASYNC)
+        nv_instruction(l, "cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", "r", 1, &signal);
+    if (ring->attr[RING_COPIES] & COPIES_STORED) {
+        l->backend->publish_shared(l);
+        nv_instruction(l, "mbarrier.arrive.shared.b64 _, [$0];", "r", 1, &signal);
+    }
+    if (!ring->attr[RING_COPIES] && l->thread_bits > 5) {
         lower_leave(l);
         emit_end_if(&l->e, l->own->rings[ring->id].after_filling);
     }

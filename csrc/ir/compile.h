@@ -40,8 +40,10 @@ const Target *target_at(int index);          /* NULL past the last */
     X(PERSISTENT, "persistent")                                                                                        \
     X(CLUSTERS, "clusters")                                                                                            \
     X(WGMMA, "wgmma")                                                                                                  \
-    X(REALIGN, "realign")   /* vector accesses for rows that start unaligned */                                        \
-    X(COMPACT, "compact")   /* repeated values are loaded once */                                                      \
+    X(REALIGN, "realign") /* vector accesses for rows that start unaligned */                                          \
+    X(COMPACT, "compact") /* repeated values are loaded once */                                                        \
+    X(PREPARE, "prepare") /* the producer makes operands in its registers */                                           \
+    X(PREFETCH, "prefetch")                                                                                            \
     X(BARRIERS, "barriers") /* not an optimisation: off only to show that the simulator notices */
 
 enum {

@@ -128,6 +128,7 @@ typedef enum Predicate { CMP_EQ, CMP_NE, CMP_LT, CMP_LE, CMP_GT, CMP_GE, CMP_ULT
 typedef enum Unit { UNIT_FMA, UNIT_WARP, UNIT_WARPGROUP } Unit;
 typedef enum TurnStep { TURN_OPEN, TURN_TAKE, TURN_PASS } TurnStep;
 typedef enum PairOrder { PAIRS_SWAPPED, PAIRS_RISING, PAIRS_FALLING, PAIRS_URISING, PAIRS_UFALLING } PairOrder;
+typedef enum RingCopies { COPIES_ASYNC = 1, COPIES_STORED = 2 } RingCopies; /* cp.async, shared_store, or both */
 typedef enum HintKind { HINT_MULTIPLE, HINT_CONTIGUOUS, HINT_CONSTANT } HintKind;
 typedef enum CacheMode { CACHE_DEFAULT, CACHE_CA, CACHE_CG, CACHE_CS, CACHE_CV, CACHE_WB, CACHE_WT } CacheMode;
 typedef enum Eviction { EVICT_DEFAULT, EVICT_FIRST, EVICT_LAST } Eviction;

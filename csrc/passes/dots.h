@@ -22,5 +22,8 @@ int shared_swizzle(const Type *tile, int inner);
 int loop_stages(const Compile *c, const Op *loop);
 /* Whether the kernel suits warp roles; asked while its products are dots or mmas and its loads are loads. */
 bool roles_wanted(Compile *c);
+/* Whether threads must start with more than 128 registers: ptxas fits every single instruction into those, whatever
+ * setmaxnreg adds later. */
+bool has_wide_mma(const Op *root);
 
 #endif

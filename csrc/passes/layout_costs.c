@@ -82,6 +82,8 @@ int layout_wishes(Compile *c, const Op *op, const Layout *wishes[MAX_WISHES]) {
         wishes[count++] = layout_along(c, type, thread_bits, inner, 16 / scalar_bytes(type->scalar));
         if (op->code == OP_SHARED_STORE)
             wishes[count++] = two_way_layout(c, type, thread_bits, inner);
+    } else if (op->code == OP_PREFETCH) {
+        wishes[count++] = layout_along(c, op->operands[0]->type, thread_bits, (int)op->attr[ATTR_AXIS], 1);
     } else if (op->code == OP_SCAN || op->code == OP_BUTTERFLY) {
         const Type *type = op->operands[0]->type;
         int axis = (int)op->attr[ATTR_AXIS];

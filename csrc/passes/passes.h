@@ -38,6 +38,8 @@ void pass_rings(Compile *c);
 void pass_roles(Compile *c);
 void pass_overlap(Compile *c);
 void pass_turns(Compile *c);
+void pass_prefetch(Compile *c);
+void pass_bounds(Compile *c);
 void pass_layouts(Compile *c);
 void pass_box_stores(Compile *c);
 void pass_persistent(Compile *c);

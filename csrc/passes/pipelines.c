@@ -38,6 +38,8 @@ static const Pass gpu_passes[] = {
     {"idioms", pass_idioms},
     {"dce", pass_dce},
     {"roles", pass_roles},
+    {"prefetch", pass_prefetch},
+    {"bounds", pass_bounds},
     {"overlap", pass_overlap},
     {"spread", pass_spread},
     {"layouts", pass_layouts},

@@ -7,6 +7,7 @@
 #include "passes/facts.h"
 #include "passes/flow.h"
 #include "passes/passes.h"
+#include "passes/prepare.h"
 
 enum { MAX_BOX_ROWS = 256, PREFETCH_BYTES = 48 * 1024 };
 
@@ -14,8 +15,9 @@ typedef struct Copy {
     Op *load, *store; /* `store` put the tile into shared memory, if it is wanted there as it is */
     Op *first, *last; /* the readers, as ops of the load's region */
     Op *first_in_registers;
-    int slots;
+    int slots, inner;
     bool by_box;
+    bool prepared; /* by the producer's threads; `load` is then whatever op makes the tile */
     BoxAccess box;
 } Copy;
 
@@ -39,7 +41,7 @@ typedef struct Rings {
     const Roots *roots;
     Roots written;
     const Span *spans;
-    bool *in_address; /* by Value.id */
+    bool *in_address; /* by Value.id: needed in registers by whoever fills the rings */
     Facts *facts;
     VEC(Batch) batches;
     VEC(Ring) rings;
@@ -214,7 +216,7 @@ static void consider(Rings *r, Op *load) {
     const Type *type = load->results[0]->type;
     if (!type->rank || load->attr[ATTR_VOLATILE] || r->in_address[load->results[0]->id])
         return;
-    Copy copy = {.load = load};
+    Copy copy = {.load = load, .inner = (int)load->attr[ATTR_AXIS]};
     find_readers(r, &copy);
     const char *refusal = NULL;
     copy.slots = copy.first ? slots_for(r, &copy, &refusal) : 0;
@@ -232,6 +234,17 @@ static void consider(Rings *r, Op *load) {
     add_to_batch(r, &copy);
 }
 
+static void add_prepared(Rings *r, Op *store) {
+    Copy copy = {.load = store->operands[1]->op,
+                 .store = store,
+                 .slots = loop_stages(r->c, store->parent->owner),
+                 .inner = (int)store->operands[0]->op->attr[ALLOC_INNER],
+                 .prepared = true};
+    note_shared_readers(r, &copy, store->operands[0]);
+    compile_remark(r->c, copy.load->loc, "dot: the producer's threads make this operand, %d stages", copy.slots);
+    add_to_batch(r, &copy);
+}
+
 /* A producer runs ahead through the whole kernel, so no ring's memory is free for another. Batches of one kind whose
  * uses do not overlap share a ring instead. */
 static bool can_share(const Ring *ring, const Batch *batch) {
@@ -242,7 +255,7 @@ static bool can_share(const Ring *ring, const Batch *batch) {
     for (int i = 0; i < batch->copies.count && model->copies.count == batch->copies.count; i++) {
         const Copy *x = &model->copies.at[i], *y = &batch->copies.at[i];
         if (x->load->results[0]->type != y->load->results[0]->type || x->by_box != y->by_box ||
-            x->load->attr[ATTR_AXIS] != y->load->attr[ATTR_AXIS])
+            x->prepared != y->prepared || x->inner != y->inner)
             return false;
     }
     return model->copies.count == batch->copies.count;
@@ -258,11 +271,11 @@ static Ring *new_ring(Rings *r, const Batch *batch) {
     Builder b = r->roles ? top : ir_before(c, leader->slots > 1 ? flow_enclosing_loop(leader->load) : leader->load);
     for (int i = 0; i < batch->copies.count; i++) {
         const Copy *copy = &batch->copies.at[i];
-        Value *buffer = shared_buffer(&b, copy->load->results[0]->type, (int)copy->load->attr[ATTR_AXIS], 1);
+        Value *buffer = shared_buffer(&b, copy->load->results[0]->type, copy->inner, 1);
         buffer->op->attr[ALLOC_RING] = 1;
         PUSH(&c->s, ring.buffers, buffer);
         ring.alloc->attr[RING_BOX_BYTES] += copy->by_box ? tile_bytes(copy->load) : 0;
-        ring.alloc->attr[RING_COPIES] |= !copy->by_box;
+        ring.alloc->attr[RING_COPIES] |= copy->prepared ? COPIES_STORED : copy->by_box ? 0 : COPIES_ASYNC;
     }
     PUSH(&c->s, r->rings, ring);
     return &r->rings.at[r->rings.count - 1];
@@ -305,11 +318,16 @@ static void produce(const Rings *r, const Batch *batch, const Ring *ring) {
                 ir_add_operand(c, op, copy->box.coordinates[axis]);
             op->attr[BOX_MAP] = copy->box.map;
             op->attr[BOX_ROWS] = MIN(handle->type->shape[1 - load->attr[ATTR_AXIS]], MAX_BOX_ROWS);
-        } else {
+        } else if (!copy->prepared) {
             Op *op = ir_create(&b, OP_COPY_ASYNC, 3, VALUES(load->operands[0], load->operands[1], handle));
             memcpy(op->attr, load->attr, sizeof *op->attr * (ATTR_CACHE + 1));
         }
     }
+    /* Stores wait for their loads, so they come last. */
+    for (int i = 0; i < batch->copies.count; i++)
+        if (batch->copies.at[i].prepared)
+            ir_create(&b, OP_SHARED_STORE, 2,
+                      VALUES(slot_of(&b, ring->buffers.at[i], slot), batch->copies.at[i].store->operands[1]));
     ir_create(&b, OP_RING_PUBLISH, 2, VALUES(signals, slot));
 }
 
@@ -349,8 +367,13 @@ void pass_rings(Compile *c) {
             for (int i = 0; i < op->operand_count; i++)
                 flow_mark_sources(incoming, op->operands[i], r.in_address);
         }
+    OpList prepared = r.roles ? prepared_stores(c, r.roots, r.written) : (OpList){0};
+    for (int i = 0; i < prepared.count; i++)
+        flow_mark_sources(incoming, prepared.at[i]->operands[1], r.in_address);
     for (int i = 0; i < loads.count; i++)
         consider(&r, loads.at[i]);
+    for (int i = 0; i < prepared.count; i++)
+        add_prepared(&r, prepared.at[i]);
     for (int i = 0; i < r.batches.count; i++) {
         const Ring *ring = ring_for(&r, &r.batches.at[i]);
         produce(&r, &r.batches.at[i], ring);
@@ -361,6 +384,7 @@ void pass_rings(Compile *c) {
             const Copy *copy = &r.batches.at[i].copies.at[j];
             if (copy->store)
                 ir_remove(copy->store);
-            ir_remove(copy->load);
+            if (!copy->prepared)
+                ir_remove(copy->load);
         }
 }

@@ -7,6 +7,7 @@
 #include "passes/passes.h"
 
 enum { ONE_WARP_BYTES = 1024 }; /* a tile that one warp copies about as fast as four */
+enum { MOST_NARROW_ROW_BYTES = 192 * 4 }; /* of a sum: 96 registers for each thread */
 
 static bool is_fed_by_loop_load(const Op *op, const Op *loop) {
     for (int side = 0; side < 2; side++) {
@@ -37,7 +38,7 @@ bool roles_wanted(Compile *c) {
 
 static bool produces(const Op *op) {
     return op->code == OP_RING_ACQUIRE || op->code == OP_RING_PUBLISH || op->code == OP_COPY_ASYNC ||
-           op->code == OP_BOX_LOAD;
+           op->code == OP_BOX_LOAD || (op->code == OP_SHARED_STORE && value_from(op->operands[0], OP_SHARED_SLOT));
 }
 
 /* Removes one side's effects. A result of such an op becomes `absent`, and the check below looks for any that is used.
@@ -67,22 +68,44 @@ static void check_producer(Compile *c, const Op *roles) {
     }
 }
 
+bool has_wide_mma(const Op *root) {
+    FOR_OPS_DEEP (op, root) {
+        const Type *sum = op->code == OP_MMA ? op->results[0]->type : NULL;
+        if (sum && sum->shape[sum->rank - 1] * scalar_bytes(sum->scalar) > MOST_NARROW_ROW_BYTES)
+            return true;
+    }
+    return false;
+}
+
+/* One warp on each scheduler is too slow at making operands, so two do it if the consumers can spare the registers. */
+static int producer_warps(const Compile *c) {
+    bool copies = false, stores = false;
+    int64_t sums = 0;
+    FOR_OPS_DEEP (op, c->kernel) {
+        stores |= op->code == OP_RING_ALLOC && op->attr[RING_COPIES] & COPIES_STORED;
+        copies |= op->code == OP_COPY_ASYNC && shared_slot_bytes(shared_allocation(op->operands[2])) > ONE_WARP_BYTES;
+        sums += op->code == OP_MMA ? layout_registers(op->layout) : 0;
+    }
+    if (stores && sums <= 128 && !has_wide_mma(c->kernel))
+        return TUNE("PRODUCERS", 8);
+    return copies || stores ? 4 : 1;
+}
+
 void pass_roles(Compile *c) {
     Region *body = c->kernel->regions[0];
-    bool wanted = false, copies = false;
-    FOR_OPS_DEEP (op, c->kernel) {
+    bool wanted = false;
+    FOR_OPS (op, body)
         wanted |= op->code == OP_RING_ALLOC && op->attr[RING_OWN_WARPS];
-        copies |= op->code == OP_COPY_ASYNC && shared_slot_bytes(shared_allocation(op->operands[2])) > ONE_WARP_BYTES;
-    }
     if (!wanted)
         return;
+    int warps = producer_warps(c);
     OpList work = {0};
     FOR_OPS (op, body)
         if (op->code != OP_RING_ALLOC && !(op->code == OP_SHARED_ALLOC && op->attr[ALLOC_RING]))
             PUSH(&c->s, work, op);
     Builder b = ir_at_end(c, body);
     Op *roles = ir_create(&b, OP_ROLES, 0, NULL);
-    roles->attr[0] = copies ? 4 : 1;
+    roles->attr[0] = warps;
     ir_exit(&b, OP_EXIT, c->kernel, 0, NULL);
     for (int side = 0; side < 2; side++) {
         Cloner cloner = {0};
@@ -98,7 +121,6 @@ void pass_roles(Compile *c) {
     pass_dce(c);
     ir_resolve(c);
     check_producer(c, roles);
-    c->plan.threads = (c->options.num_warps + 4) << c->target->lane_bits;
-    compile_remark(c, c->kernel->loc, "kernel: a producer warp%s loads for %d consumer warps", copies ? "group" : "",
-                   c->options.num_warps);
+    c->plan.threads = (c->options.num_warps + MAX(warps, 4)) << c->target->lane_bits;
+    compile_remark(c, c->kernel->loc, "kernel: %s for %d consumer warps", warps == 1 ? "a producer warp loads" : warps == 4 ? "a producer warpgroup loads" : "two producer warpgroups load", c->options.num_warps);
 }

@@ -1,0 +1,11 @@
+/* Operands that the producer's threads make in registers, where no copy engine can bring them as they are. */
+#ifndef TP_PASSES_PREPARE_H
+#define TP_PASSES_PREPARE_H
+
+#include "passes/roots.h"
+
+/* The shared_stores, of a kernel with roles, that are better left to the producer. `written` is what the kernel may
+ * write. Asked between the dots pass and the rings. */
+OpList prepared_stores(Compile *c, const Roots *roots, Roots written);
+
+#endif
