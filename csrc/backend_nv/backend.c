@@ -65,12 +65,14 @@ typedef struct RegisterSplit {
 
 /* Starting TMA takes few registers; cp.async takes an address for each copy; and loads take room for their data. */
 static int producer_registers(const Op *roles) {
-    int words = 0;
+    int words = 0, copies = 0;
     bool stores = false;
     FOR_OPS_DEEP (op, roles) {
         if (op == roles->regions[1]->first)
             break;
         stores |= op->code == OP_SHARED_STORE;
+        if (op->code == OP_COPY_ASYNC)
+            copies += layout_registers(op->layout) / (int)op->attr[ATTR_MASK_RUN];
         if (op->code == OP_LOAD && op->layout) {
             int64_t vector = op->attr[ATTR_VECTOR], bytes = scalar_bytes(op->results[0]->type->scalar);
             words += (int)(layout_registers(op->layout) / MIN(vector, MAX(4 / bytes, 1)) * MAX(bytes / 4, 1));
@@ -78,7 +80,9 @@ static int producer_registers(const Op *roles) {
     }
     if (stores)
         return (int)MIN(round_up(56 + words, 8), roles->attr[0] > 4 ? 88 : 136);
-    return roles->attr[0] > 1 ? 56 : flow_contains(roles, OP_COPY_ASYNC) ? 40 : 24;
+    if (roles->attr[0] > 1)
+        return copies > 8 && !flow_contains(roles, OP_REDUCE) ? 88 : 56;
+    return copies ? 40 : 24;
 }
 
 static RegisterSplit split_registers(const Compile *c, const Op *roles) {

@@ -23,17 +23,14 @@ void nv_lower_copy_async(Lower *l, Op *op) {
             continue;
         Reg start =
             LLVMBuildAdd(e->b, LLVMBuildXor(e->b, own, emit_i32(e, at & varying), ""), lower_scalar(l, handle), "");
-        Reg read = emit_i32(e, size);
-        if (masked)
-            read = LLVMBuildSelect(e->b, lower_element(l, op->operands[ACCESS_MASK], layout, offset), read,
-                                   emit_i32(e, 0), "");
+        Reg ignored = LLVMBuildNot(e->b, lower_element(l, op->operands[ACCESS_MASK], layout, offset), "");
         const char *text = tp_format(
             &l->c->s, "%scp.async.%s.shared.global [$0+%u], [$1], %d%s;", shared_out ? "@$3 " : "",
             size == 16 && op->attr[ATTR_CACHE] != CACHE_CA ? "cg" : "ca", at & ~varying, size, masked ? ", $2" : "");
         Reg args[] = {nv_shared_address(l, start, 0), lower_element(l, op->operands[ACCESS_POINTER], layout, offset),
-                      read, first_copy};
+                      ignored, first_copy};
         int count = shared_out ? 4 : masked ? 3 : 2;
-        nv_instruction(l, text, count == 4 ? "r,l,r,b" : count == 3 ? "r,l,r" : "r,l", count, args);
+        nv_instruction(l, text, count == 4 ? "r,l,b,b" : count == 3 ? "r,l,b" : "r,l", count, args);
     }
 }
 

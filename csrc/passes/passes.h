@@ -46,6 +46,7 @@ void pass_persistent(Compile *c);
 /* Guards that the programs of a persistent kernel come in pairs; false if the plan is full. */
 bool persistent_guard_pairs(Plan *plan);
 void pass_clusters(Compile *c);
+void pass_divisions(Compile *c);
 void pass_waits(Compile *c);
 void pass_lookahead(Compile *c);
 void pass_reductions(Compile *c);

@@ -48,6 +48,7 @@ static const Pass gpu_passes[] = {
     {"dce", pass_dce},
     {"persistent", pass_persistent},
     {"clusters", pass_clusters},
+    {"divisions", pass_divisions},
     {"waits", pass_waits},
     {"lookahead", pass_lookahead},
     {"dce", pass_dce},

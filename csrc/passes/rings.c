@@ -301,33 +301,36 @@ static Value *slot_of(Builder *b, Value *buffer, Value *slot) {
     return ir_add_result(b->c, ir_create(b, OP_SHARED_SLOT, 2, VALUES(buffer, slot)), buffer->type);
 }
 
+static void start_copy(Builder *b, const Copy *copy, Value *handle, Value *signals) {
+    const Op *load = copy->load;
+    if (copy->by_box) {
+        Op *op = ir_create(b, OP_BOX_LOAD, 3, VALUES(handle, signals, handle->op->operands[1]));
+        for (int axis = 0; axis < copy->box.rank; axis++)
+            ir_add_operand(b->c, op, copy->box.coordinates[axis]);
+        op->attr[BOX_MAP] = copy->box.map;
+        op->attr[BOX_ROWS] = MIN(handle->type->shape[1 - copy->inner], MAX_BOX_ROWS);
+    } else if (copy->prepared) {
+        ir_create(b, OP_SHARED_STORE, 2, VALUES(handle, copy->store->operands[1]));
+    } else {
+        Op *op = ir_create(b, OP_COPY_ASYNC, 3, VALUES(load->operands[0], load->operands[1], handle));
+        memcpy(op->attr, load->attr, sizeof *op->attr * (ATTR_CACHE + 1));
+    }
+}
+
 static void produce(const Rings *r, const Batch *batch, const Ring *ring) {
     Compile *c = r->c;
     /* Another warp must fill slots in the order in which they are awaited; the same warps start as early as they can.
      */
     Builder b = r->roles ? ir_before(c, batch->first) : ir_after(c, batch->copies.at[batch->copies.count - 1].load);
     Value *slot = take_slot(&b, OP_RING_ACQUIRE, ring), *signals = ring->alloc->results[0];
-    for (int i = 0; i < batch->copies.count; i++) {
-        const Copy *copy = &batch->copies.at[i];
-        const Op *load = copy->load;
-        b.loc = load->loc;
-        Value *handle = slot_of(&b, ring->buffers.at[i], slot);
-        if (copy->by_box) {
-            Op *op = ir_create(&b, OP_BOX_LOAD, 3, VALUES(handle, signals, slot));
-            for (int axis = 0; axis < copy->box.rank; axis++)
-                ir_add_operand(c, op, copy->box.coordinates[axis]);
-            op->attr[BOX_MAP] = copy->box.map;
-            op->attr[BOX_ROWS] = MIN(handle->type->shape[1 - load->attr[ATTR_AXIS]], MAX_BOX_ROWS);
-        } else if (!copy->prepared) {
-            Op *op = ir_create(&b, OP_COPY_ASYNC, 3, VALUES(load->operands[0], load->operands[1], handle));
-            memcpy(op->attr, load->attr, sizeof *op->attr * (ATTR_CACHE + 1));
+    /* Quickest to start first: boxes, then cp.async, then stores, which wait for their loads. */
+    for (int turn = 0; turn < 3; turn++)
+        for (int i = 0; i < batch->copies.count; i++) {
+            const Copy *copy = &batch->copies.at[i];
+            b.loc = copy->load->loc;
+            if (turn == !copy->by_box + copy->prepared)
+                start_copy(&b, copy, slot_of(&b, ring->buffers.at[i], slot), signals);
         }
-    }
-    /* Stores wait for their loads, so they come last. */
-    for (int i = 0; i < batch->copies.count; i++)
-        if (batch->copies.at[i].prepared)
-            ir_create(&b, OP_SHARED_STORE, 2,
-                      VALUES(slot_of(&b, ring->buffers.at[i], slot), batch->copies.at[i].store->operands[1]));
     ir_create(&b, OP_RING_PUBLISH, 2, VALUES(signals, slot));
 }
 
