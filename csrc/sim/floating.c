@@ -113,6 +113,10 @@ Step sim_floating(Warp *w, const Instr *in, uint32_t mask) {
     uint64_t source[3][LANES] = {0}, d[LANES] = {0};
     for (int i = 1; i < MIN(in->arg_count, 4); i++)
         sim_fetch(w, in->arg[i].reg, in->type[0], source[i - 1]);
+    /* With a second type, all sources but the last have it (PTX ISA, "Mixed Precision Floating Point Instructions"). */
+    for (int i = 0; in->type[1] != PTX_NONE && i < MIN(in->arg_count, 4) - 2; i++)
+        EACH_ACTIVE (l, mask)
+            source[i][l] = f32_result((float)float_decode(source[i][l] & low_bits(16), in->type[1]));
     PtxType type = ptx_element(in->type[0]);
     uint64_t element = low_bits(ptx_bits(type));
     for (int at = 0; at < ptx_bits(in->type[0]); at += ptx_bits(type))
