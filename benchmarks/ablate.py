@@ -14,7 +14,7 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -46,6 +46,11 @@ def check(name: str, setting: str, folder: str) -> Any:
         return yardstick.check(BENCH, name, implementation(setting))
 
 
+def launch_without(features: str, launch: Callable[[], object]) -> None:
+    os.putenv("TILEPY_DISABLE", features)
+    launch()
+
+
 def time_case(name: str, checked: Checked, folder: str) -> None:
     case = yardstick.CASES[name](BENCH)
     settings = [setting for (of, setting), result in checked.items() if of == name and isinstance(result, dict)]
@@ -54,7 +59,8 @@ def time_case(name: str, checked: Checked, folder: str) -> None:
         kernels = yardstick.kernels_for.__wrapped__(implementation(setting))  # fresh functions, which compile anew
         with applied(setting, folder):
             for index in checked[name, setting]["usable"]:
-                contenders[setting, index] = partial(case.launch, kernels, case.configs[index])
+                launch = partial(case.launch, kernels, case.configs[index])
+                contenders[setting, index] = partial(launch_without, os.environ["TILEPY_DISABLE"], launch)
                 contenders[setting, index]()
     rates = {
         key: (case.flops / 1e12 or case.traffic / 1e9) / seconds

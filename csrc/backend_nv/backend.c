@@ -1,9 +1,9 @@
 /* The kernel's frame on NVIDIA GPUs: parameters, thread numbers, warp roles, barriers and shuffles. */
 #include "backend_nv/nv.h"
-#include "passes/dots.h"
 #include "passes/flow.h"
+#include "passes/residency.h"
 
-enum { REGISTER_FILE = 65536, SHARED_PER_SM = 233472, SHARED_RESERVED = 1024, WARPGROUP = 128 };
+enum { WARPGROUP = 128 };
 enum { FIRST_TURN_BARRIER = 3 }; /* after those of the block and of the two roles */
 
 void nv_instruction(Lower *l, const char *text, const char *constraints, int count, Reg *args) {
@@ -58,48 +58,11 @@ static unsigned attribute_kind(const char *name) {
     return LLVMGetEnumAttributeKindForName(name, strlen(name));
 }
 
-/* Registers a thread in a kernel with roles: at the start, then in the producer and in the consumers. */
-typedef struct RegisterSplit {
-    int entry, role[2];
-} RegisterSplit;
-
-/* Starting TMA takes few registers; cp.async takes an address for each copy; and loads take room for their data. */
-static int producer_registers(const Op *roles) {
-    int words = 0, copies = 0;
-    bool stores = false;
-    FOR_OPS_DEEP (op, roles) {
-        if (op == roles->regions[1]->first)
-            break;
-        stores |= op->code == OP_SHARED_STORE;
-        if (op->code == OP_COPY_ASYNC)
-            copies += layout_registers(op->layout) / (int)op->attr[ATTR_MASK_RUN];
-        if (op->code == OP_LOAD && op->layout) {
-            int64_t vector = op->attr[ATTR_VECTOR], bytes = scalar_bytes(op->results[0]->type->scalar);
-            words += (int)(layout_registers(op->layout) / MIN(vector, MAX(4 / bytes, 1)) * MAX(bytes / 4, 1));
-        }
-    }
-    if (stores)
-        return (int)MIN(round_up(56 + words, 8), roles->attr[0] > 4 ? 88 : 136);
-    if (roles->attr[0] > 1)
-        return copies > 8 && !flow_contains(roles, OP_REDUCE) ? 88 : 56;
-    return copies ? 40 : 24;
-}
-
-static RegisterSplit split_registers(const Compile *c, const Op *roles) {
-    int threads = c->plan.threads, consumers = c->options.num_warps * 32, producer = producer_registers(roles);
-    bool two_fit = threads == 2 * WARPGROUP && 2 * (c->plan.shared_bytes + SHARED_RESERVED) <= SHARED_PER_SM &&
-                   !has_wide_mma(roles) && producer <= 88;
-    int entry = REGISTER_FILE / (two_fit ? 2 : 1) / threads / 8 * 8;
-    if (entry >= 256)
-        return (RegisterSplit){255, {0, 0}};
-    int left = entry * threads - producer * (threads - consumers);
-    return (RegisterSplit){entry, {producer, MIN(left / consumers / 8 * 8, 256)}};
-}
-
 static void set_launch_bounds(Lower *l) {
     Compile *c = l->c;
     const Op *roles = flow_roles(c);
-    int registers = roles ? split_registers(c, roles).entry : c->options.max_registers;
+    int registers =
+        roles ? residency_registers(c, roles, (int)MAX(roles->attr[ROLES_BLOCKS], 1)).entry : c->options.max_registers;
     add_text_attribute(&l->e, LLVMAttributeFunctionIndex, "nvvm.reqntid", tp_format(&c->s, "%d", c->plan.threads));
     if (registers)
         add_text_attribute(&l->e, LLVMAttributeFunctionIndex, "nvvm.maxnreg", tp_format(&c->s, "%d", registers));
@@ -170,7 +133,8 @@ static Reg is_producer(Lower *l) {
 /* setmaxnreg works on whole warpgroups, so the producer has one even if a single warp does its work. */
 static void begin_role(Lower *l, Region *role) {
     Emit *e = &l->e;
-    int index = role == role->owner->regions[1], registers = split_registers(l->c, role->owner).role[index];
+    int index = role == role->owner->regions[1],
+        registers = residency_registers(l->c, role->owner, (int)MAX(role->owner->attr[ROLES_BLOCKS], 1)).role[index];
     if (registers)
         nv_instruction(l, tp_format(&l->c->s, "setmaxnreg.%s.sync.aligned.u32 %d;", index ? "inc" : "dec", registers),
                        "", 0, NULL);

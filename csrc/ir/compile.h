@@ -37,8 +37,10 @@ const Target *target_at(int index);          /* NULL past the last */
     X(ROLES, "roles")     /* warp specialisation */                                                                    \
     X(OVERLAP, "overlap") /* of arithmetic with tensor-core work */                                                    \
     X(TURNS, "turns")     /* of two warpgroups at the tensor cores */                                                  \
+    X(WIDEN, "widen")     /* more warps than asked for, in a kernel with products */                                   \
     X(PERSISTENT, "persistent")                                                                                        \
     X(CLUSTERS, "clusters")                                                                                            \
+    X(DEPENDENT, "dependent") /* launch */                                                                             \
     X(WGMMA, "wgmma")                                                                                                  \
     X(REALIGN, "realign") /* vector accesses for rows that start unaligned */                                          \
     X(COMPACT, "compact") /* repeated values are loaded once */                                                        \
@@ -95,6 +97,7 @@ struct Compile {
     Map types, layouts;
     int stage_limit;  /* on pipeline stages, when the kernel did not fit with more; 0: none */
     uint32_t retreat; /* the Feature that a failing pass wants off */
+    bool widen;       /* a failing pass wants twice the warps */
 
     /* From compile_optimize. The code depends on nothing but `ttgir`, the target and the options; so they serve as the
      * cache key, and specializations that differ only in facts that no pass used share their code. */

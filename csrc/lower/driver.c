@@ -10,6 +10,7 @@
 
 #include "lower/lower.h"
 #include "lower/machine.h"
+#include "passes/residency.h"
 
 enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3 };
 
@@ -200,7 +201,7 @@ static void run_llvm(void *data) {
     dump(c, "ptx", &c->assembly);
 }
 
-void compile_emit(Compile *c) {
+static void emit_once(Compile *c) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, set_up_llvm);
     struct Assembler *assembler = c->target->machine->start_assembler(c);
@@ -215,4 +216,9 @@ void compile_emit(Compile *c) {
         tp_rethrow(&c->s);
     if (assembler)
         c->target->machine->assemble(assembler);
+}
+
+void compile_emit(Compile *c) {
+    for (emit_once(c); c->spill_bytes && residency_relax(c); emit_once(c))
+        c->llir = c->assembly = c->binary = c->assembler_log = (Text){0};
 }

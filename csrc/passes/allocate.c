@@ -3,12 +3,15 @@
 #include <stdlib.h>
 
 #include "ir/layout.h"
+#include "passes/dots.h"
 #include "passes/flow.h"
 #include "passes/passes.h"
+#include "passes/residency.h"
 #include "passes/scratch.h"
 
 /* Small scratch areas get bytes of their own, up to a total, which saves the barriers of a handover. */
-enum { SMALL_SCRATCH = 512, OWN_SCRATCH_TOTAL = 2048, RESERVED_PER_BLOCK = 1024 };
+enum { SMALL_SCRATCH = 512, OWN_SCRATCH_TOTAL = 2048 };
+enum { FEWEST_SLOTS = 2, AMPLE_SLOTS = 4, MOST_BLOCKS = 8 };
 
 typedef struct Area {
     Op *op;
@@ -80,11 +83,15 @@ static int larger_first(const void *x, const void *y) {
 /* First fit, with at most `staging_slots` in each staging buffer. Returns the bytes used. */
 static int64_t place(Allocation *a, int64_t staging_slots) {
     Area *areas = a->areas.at;
-    for (int i = 0; i < a->areas.count; i++)
-        if (areas[i].most_slots) {
-            areas[i].op->attr[ALLOC_SLOTS] = MIN(areas[i].most_slots, staging_slots);
-            areas[i].bytes = areas[i].op->attr[ALLOC_SLOTS] * shared_slot_stride(areas[i].op);
-        }
+    for (int i = 0; i < a->areas.count; i++) {
+        Op *op = areas[i].op;
+        if (areas[i].most_slots)
+            op->attr[ALLOC_SLOTS] = MIN(areas[i].most_slots, staging_slots);
+        if (op->code == OP_SHARED_ALLOC)
+            areas[i].bytes = op->attr[ALLOC_SLOTS] * shared_slot_stride(op);
+        if (op->code == OP_RING_ALLOC)
+            areas[i].bytes = 16 * op->attr[RING_SLOTS];
+    }
     qsort(areas, (size_t)a->areas.count, sizeof *areas, larger_first);
     int64_t total = 0;
     for (int i = 0; i < a->areas.count && total <= INT32_MAX / 2; i++) {
@@ -103,18 +110,55 @@ static int64_t place(Allocation *a, int64_t staging_slots) {
     return total;
 }
 
+/* A producer's rings work with any number of slots from two up. Gives them that many, and returns the bytes used. */
+static int64_t place_with_slots(Allocation *a, int64_t slots) {
+    FOR_OPS (op, a->c->kernel->regions[0]) {
+        if (op->code == OP_RING_ALLOC && op->attr[RING_SLOTS] > 1)
+            op->attr[RING_SLOTS] = slots;
+        if (op->code == OP_SHARED_ALLOC && op->attr[ALLOC_SLOTS] > 1)
+            op->attr[ALLOC_SLOTS] = slots;
+    }
+    return place(a, 1);
+}
+
+/* Another resident block hides a loop's arithmetic, and is worth stages. A loop of nothing but products gains from no
+ * such thing, and takes the stages that the memory left over allows. */
+static void share_processor(Allocation *a, Op *roles) {
+    Compile *c = a->c;
+    int64_t asked = FEWEST_SLOTS, slots;
+    bool arithmetic = false;
+    FOR_OPS_DEEP (op, c->kernel) {
+        asked = MAX(asked, op->code == OP_RING_ALLOC ? op->attr[RING_SLOTS] : 0);
+        arithmetic |= op->code == OP_FOR && !flow_contains(op, OP_FOR) && loop_has_arithmetic(op);
+    }
+    int blocks = residency_by_registers(c, roles);
+    while (blocks > 1 && place_with_slots(a, arithmetic ? FEWEST_SLOTS : asked) > residency_room(c, blocks))
+        blocks--;
+    slots = arithmetic ? asked : MAX(asked, TUNE("SLOTS", AMPLE_SLOTS));
+    while (place_with_slots(a, slots) > residency_room(c, blocks) && slots > FEWEST_SLOTS)
+        slots--;
+    roles->attr[ROLES_BLOCKS] = blocks;
+    compile_remark(c, c->kernel->loc, "kernel: %d stages; room for %d block%s on a multiprocessor", (int)slots, blocks,
+                   blocks > 1 ? "s" : "");
+}
+
 void pass_allocate(Compile *c) {
     Allocation a = {.c = c, .users = ir_users(c), .spans = flow_spans(c)};
     find_areas(&a);
     if (!a.areas.count)
         return;
-    int64_t limit = c->target->shared_limit, total = place(&a, 1);
-    if (total > limit)
-        tp_fail_resources(&c->s, a.areas.at[0].op->loc, "shared memory", total, limit);
-    /* Staging buffers grow into what is left, but not at the price of a second resident block. */
-    int64_t half = (limit - RESERVED_PER_BLOCK) / 2, room = total <= half && c->options.num_warps <= 4 ? half : limit;
+    Op *roles = flow_roles(c);
+    if (roles)
+        share_processor(&a, roles);
+    int64_t total = place(&a, 1);
+    if (total > c->target->shared_limit)
+        tp_fail_resources(&c->s, a.areas.at[0].op->loc, "shared memory", total, c->target->shared_limit);
+    /* Staging buffers grow into what is left, but not at the price of a resident block. */
+    int blocks = roles ? (int)roles->attr[ROLES_BLOCKS] : MOST_BLOCKS;
+    while (total > residency_room(c, blocks))
+        blocks--;
     if (flow_contains(c->kernel, OP_BOX_STORE))
-        for (int64_t slots = 16; (total = place(&a, slots)) > room;)
+        for (int64_t slots = 16; (total = place(&a, slots)) > residency_room(c, blocks);)
             slots /= 2;
     c->plan.shared_bytes = (int)total;
 }

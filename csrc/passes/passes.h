@@ -29,6 +29,8 @@ void pass_show_facts(Compile *c);
 
 /* Abandons the GPU passes, which then start again without the feature. */
 _Noreturn void compile_retreat(Compile *c, Feature feature, const Loc *loc, const char *reason);
+/* The same, to start again with twice the warps. */
+_Noreturn void compile_widen(Compile *c, const char *reason);
 
 /* For GPUs. */
 void pass_idioms(Compile *c);
@@ -52,6 +54,8 @@ void pass_lookahead(Compile *c);
 void pass_reductions(Compile *c);
 void pass_mailboxes(Compile *c);
 void pass_allocate(Compile *c);
+void pass_widen(Compile *c); /* residency.c */
+void pass_dependent(Compile *c);
 void pass_barriers(Compile *c);
 void pass_report(Compile *c);
 

@@ -1,11 +1,9 @@
 /* The whole pipeline, in order. The driver dumps and verifies each step. */
 #include <stdio.h>
 
-#include "ir/layout.h"
 #include "ir/text.h"
+#include "passes/flow.h"
 #include "passes/passes.h"
-
-enum { AMPLE_RING_BYTES = 128 * 1024 }; /* in flight to one SM: more hides no more latency */
 
 typedef struct Pass {
     const char *name;
@@ -53,8 +51,10 @@ static const Pass gpu_passes[] = {
     {"lookahead", pass_lookahead},
     {"dce", pass_dce},
     {"allocate", pass_allocate},
+    {"widen", pass_widen},
     {"barriers", pass_barriers},
     {"turns", pass_turns},
+    {"dependent", pass_dependent},
     {"mailboxes", pass_mailboxes},
     {"report", pass_report},
 };
@@ -120,20 +120,20 @@ void compile_retreat(Compile *c, Feature feature, const Loc *loc, const char *re
     tp_fail(&c->s, FAIL_INTERNAL, loc, "%s", reason);
 }
 
-/* Gives up the cheapest thing that takes shared memory; false if nothing is left to give up. */
+void compile_widen(Compile *c, const char *reason) {
+    c->widen = true;
+    tp_fail(&c->s, FAIL_INTERNAL, c->kernel->loc, "%s", reason);
+}
+
+/* Gives up the cheapest thing that takes shared memory; false if nothing is left to give up. With roles, the allocator
+ * has already tried the fewest slots. */
 static bool save_shared_memory(Compile *c) {
     int slots = 0;
-    int64_t staged = 0;
-    bool roles = false;
-    FOR_OPS (op, c->kernel->regions[0]) {
+    FOR_OPS (op, c->kernel->regions[0])
         slots = MAX(slots, op->code == OP_RING_ALLOC ? (int)op->attr[RING_SLOTS] : 0);
-        roles |= op->code == OP_ROLES;
-        if (op->code == OP_SHARED_ALLOC && op->attr[ALLOC_SLOTS] > 1)
-            staged += op->attr[ALLOC_SLOTS] * shared_slot_bytes(op);
-    }
-    if (c->plan.persistent && (slots < 3 || staged / slots * (slots - 1) < AMPLE_RING_BYTES))
+    if (c->plan.persistent)
         c->retreat = FEATURE_PERSISTENT;
-    else if (roles && slots <= 2)
+    else if (flow_roles(c))
         c->retreat = FEATURE_ROLES;
     else if (slots > 1)
         c->stage_limit = slots - 1;
@@ -164,21 +164,25 @@ static void lay_out(Compile *c) {
     const Plan *plan = tp_copy(&c->s, &c->plan, sizeof c->plan);
     int remarks = c->remarks.count, num_warps = c->options.num_warps;
     while (!tp_try(&c->s, run_gpu_passes, c)) {
-        if (!c->retreat && !(c->s.failure == FAIL_RESOURCES && save_shared_memory(c)))
+        if (!c->retreat && !c->widen && !(c->s.failure == FAIL_RESOURCES && save_shared_memory(c)))
             tp_rethrow(&c->s);
         c->remarks.count = remarks;
-        if (c->retreat)
+        num_warps <<= c->widen;
+        if (c->widen)
+            compile_remark(c, c->s.failure_loc, "kernel: %d warps: %s", num_warps, c->s.message);
+        else if (c->retreat)
             compile_remark(c, c->s.failure_loc, "kernel: without %s: %s", feature_name(c->retreat), c->s.message);
         else
             compile_remark(c, c->s.failure_loc, "kernel: at most %d stages: %s", c->stage_limit, c->s.message);
         remarks = c->remarks.count;
         c->options.disabled |= c->retreat;
         c->options.num_warps = num_warps;
-        c->stage_limit = c->retreat == FEATURE_ROLES ? 0 : c->stage_limit;
+        c->widen = false;
         c->retreat = 0;
         c->s.failure = FAIL_NONE;
         c->stage = STAGE_TILES;
         c->plan = *plan;
+        c->plan.threads = num_warps << c->target->lane_bits;
         c->kernel = copy_of_kernel(c, tiles);
     }
 }

@@ -229,8 +229,10 @@ static void consider(Rings *r, Op *load) {
         compile_remark(r->c, load->loc, "load: not pipelined, as %s", refusal);
     if (!copy.slots)
         return;
-    compile_remark(r->c, load->loc, "load: %s, %d stage%s", copy.by_box ? "TMA" : "cp.async", copy.slots,
-                   copy.slots == 1 ? "" : "s");
+    const char *stages = r->roles         ? ", by the producer"
+                         : copy.slots > 1 ? tp_format(&r->c->s, ", %d stages", copy.slots)
+                                          : "";
+    compile_remark(r->c, load->loc, "load: %s%s", copy.by_box ? "TMA" : "cp.async", stages);
     add_to_batch(r, &copy);
 }
 

@@ -4,18 +4,11 @@
 #include "passes/dots.h"
 #include "passes/flow.h"
 #include "passes/passes.h"
+#include "passes/residency.h"
 
 static bool fits_in_turn(const Op *op) {
     return mma_is_async(op) || op->code == OP_RING_WAIT || op->code == OP_SHARED_SLOT ||
            (op_is(op, PURE) && !op->region_count && (op_is(op, ELEMENTWISE | VIEW) || !op->operand_count));
-}
-
-/* Whether a trip waits for a product's result, which it then works on. */
-static bool has_arithmetic(const Op *loop) {
-    FOR_OPS (op, loop->regions[0])
-        if (op->code == OP_MMA_WAIT && op->result_count)
-            return true;
-    return false;
 }
 
 static void add_turn(Builder b, TurnStep step) {
@@ -26,7 +19,7 @@ static bool take_turns(Compile *c, const Op *loop) {
     Op *first = loop->regions[0]->first;
     while (first && !mma_is_async(first))
         first = first->next;
-    if (!first || !has_arithmetic(loop))
+    if (!first || !loop_has_arithmetic(loop))
         return false;
     Op *last = first;
     for (Op *op = first; fits_in_turn(op); op = op->next)

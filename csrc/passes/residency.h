@@ -1,0 +1,22 @@
+/* How blocks with warp roles share a multiprocessor. */
+#ifndef TP_PASSES_RESIDENCY_H
+#define TP_PASSES_RESIDENCY_H
+
+#include "ir/compile.h"
+
+/* Registers a thread: at the start, then in the producer and in the consumers; 0 where nothing changes. */
+typedef struct RegisterSplit {
+    int entry, role[2];
+} RegisterSplit;
+RegisterSplit residency_registers(const Compile *c, const Op *roles, int blocks);
+/* The most blocks that leave the consumers enough registers. */
+int residency_by_registers(Compile *c, const Op *roles);
+/* The shared memory that each may have. */
+int residency_room(const Compile *c, int blocks);
+/* Gives the consumers more registers, after the assembler has spilled some; false if they have all there are. */
+bool residency_relax(Compile *c);
+/* Whether a loop waits for a product and works on the result, so that one warpgroup cannot keep the tensor cores busy.
+ */
+bool loop_has_arithmetic(const Op *loop);
+
+#endif
