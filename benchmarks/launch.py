@@ -7,6 +7,7 @@ python launch.py --mock     # tilepy's own share, with the tests' stand-in for t
 from __future__ import annotations
 
 import argparse
+import compileall
 import ctypes
 import importlib
 import importlib.util
@@ -93,10 +94,11 @@ def forms(impl: str, x: Any, out: Any) -> dict[str, Callable[[], object]]:
     tuned = triton.autotune([triton.Config({"BLOCK": n}) for n in (512, 1024)], key=["n"])(add)
     derived = triton.heuristics({"BLOCK": lambda given: given["n"]})(add)
     compiled = add[(1,)](x, x, out, 1024, BLOCK=1024)
-    numbers = 1, 2, 3, 16, 32, 64, 7, 8, 0.5, 0.25
     return {
         "5 arguments": lambda: add[(1,)](x, x, out, 1024, BLOCK=1024),
-        "20 arguments": lambda: many[(1,)](x, x, x, x, x, x, out, *numbers, A=1, B=2, BLOCK=1024),
+        "20 arguments": lambda: many[(1,)](
+            x, x, x, x, x, x, out, 1, 2, 3, 16, 32, 64, 7, 8, 0.5, 0.25, A=1, B=2, BLOCK=1024
+        ),
         "autotuned": lambda: tuned[lambda config: (1024 // config["BLOCK"],)](x, x, out, 1024),
         "heuristics": lambda: derived[(1,)](x, x, out, 1024),
         "compiled kernel": lambda: compiled[(1, 1, 1)](x, x, out, 1024, 1024),
@@ -179,6 +181,7 @@ def main(folder: Path) -> None:
     batches |= {("tilepy", form): batch for form, batch in bare_launches(folder, x, out).items()}
     show("warm launch, us", race(batches, out.cpu), impls)
     if not args.warm_only:
+        compileall.compile_dir(importlib.import_module("tilepy").__path__[0], quiet=2)  # as installing does
         found = {impl: first_kernel(folder, impl, device, prepare) for impl in impls}
         show("first kernel, ms", {(impl, form): ms for impl in impls for form, ms in found[impl].items()}, impls)
 

@@ -231,6 +231,7 @@ static int gather_tensor(Arguments *a, PyObject *object, const TypeInfo *info, i
     }
     if (note_place(a, object, &view) < 0)
         return -1;
+    a->vast |= (uint64_t)(view.reach > INT32_MAX) << MIN(a->value_count, 63);
     return gather_pointer(a, view.address, flags, flags & PARAMETER_POINTER ? element : view.element);
 }
 

@@ -50,6 +50,7 @@ typedef struct Arguments {
     PyObject *stream_getter; /* borrowed from `readings` */
     PyObject *readings;      /* a list, or NULL */
     bool several_getters, waits, has_addresses;
+    uint64_t vast; /* the values, as Roots, that are tensors with offsets past 2^31 - 1 */
 
     int value_count, key_length;
     uint64_t values[MAX_VALUES + 4]; /* the record of TILEPY_CHECK and the grid may follow */

@@ -13,6 +13,15 @@ bool call_same_name(PyObject *a, PyObject *b) {
            !PyUnicode_Compare(a, b);
 }
 
+void call_begin(Call *call, PyObject *grid, PyObject *const *args, Py_ssize_t count) {
+    call->grid = grid;
+    call->warmup = false;
+    call->target = NULL;
+    call->args = args;
+    call->count = (int)MIN(count, INT32_MAX);
+    call->keyword_count = 0;
+}
+
 void call_truncate(Call *call, int count) {
     while (call->keyword_count > count) {
         call->keyword_count--;
@@ -28,7 +37,7 @@ int call_find(const Call *call, PyObject *name) {
     return -1;
 }
 
-static int add_keyword(Call *call, PyObject *name, PyObject *value) {
+int call_add(Call *call, PyObject *name, PyObject *value) {
     if (call->keyword_count == MAX_KEYWORDS)
         return refuse(PyExc_TypeError, "a launch takes at most %d keywords", MAX_KEYWORDS);
     call->names[call->keyword_count] = Py_NewRef(name);
@@ -41,7 +50,7 @@ int call_set(Call *call, PyObject *name, PyObject *value) {
         return refuse(PyExc_TypeError, "keywords must be strings, not %R", name);
     int at = call_find(call, name);
     if (at < 0)
-        return add_keyword(call, name, value);
+        return call_add(call, name, value);
     replace_reference(&call->values[at], value);
     return 0;
 }
@@ -83,13 +92,10 @@ PyObject *call_method(PyObject *object, PyObject *name, const Call *call) {
  */
 static PyObject *enter(Layer *layer, PyObject *self, PyObject *grid, const Target *target, PyObject *const *args,
                        Py_ssize_t count, PyObject *keywords) {
-    Call call; /* large, so it is not cleared */
-    call.grid = grid;
+    Call call;
+    call_begin(&call, grid, args, count);
     call.warmup = target != NULL;
     call.target = target;
-    call.args = args;
-    call.count = (int)MIN(count, INT32_MAX);
-    call.keyword_count = 0;
     int status = 0;
     for (Py_ssize_t i = 0, n = keywords ? PyTuple_Size(keywords) : 0; i < n && status >= 0; i++) {
         PyObject *name = PyTuple_GetItem(keywords, i), *value = args[count + i];
@@ -99,7 +105,7 @@ static PyObject *enter(Layer *layer, PyObject *self, PyObject *grid, const Targe
             status = PyObject_IsTrue(value);
             call.warmup |= status > 0;
         } else {
-            status = add_keyword(&call, name, value);
+            status = call_add(&call, name, value);
         }
     }
     PyObject *result = status < 0 ? NULL : layer(self, &call);
@@ -153,12 +159,16 @@ static PyObject *launch(PyObject *pair, PyObject *const *args, Py_ssize_t count,
 }
 
 /* A built-in function, since in the limited API of 3.11 nothing else takes its arguments without a tuple and a dict. */
-static PyObject *with_grid(PyObject *self, PyObject *grid) {
-    static PyMethodDef method = {"launch", AS_METHOD(launch), METH_FASTCALL | METH_KEYWORDS, "Launch the kernel."};
-    PyObject *pair = PyTuple_Pack(2, self, grid);
-    PyObject *function = pair ? PyCFunction_NewEx(&method, pair, NULL) : NULL;
+PyObject *call_bind_grid(PyMethodDef *method, PyObject *object, PyObject *grid) {
+    PyObject *pair = PyTuple_Pack(2, object, grid);
+    PyObject *function = pair ? PyCFunction_NewEx(method, pair, NULL) : NULL;
     Py_XDECREF(pair);
     return function;
+}
+
+static PyObject *with_grid(PyObject *self, PyObject *grid) {
+    static PyMethodDef method = {"launch", AS_METHOD(launch), METH_FASTCALL | METH_KEYWORDS, "Launch the kernel."};
+    return call_bind_grid(&method, self, grid);
 }
 
 #define RUN(function)                                                                                                  \

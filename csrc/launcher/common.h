@@ -13,7 +13,7 @@
     X(_buckets) X(_dispatcher) X(_element) X(_plain_config) X(_run) X(_searched) X(arg_names) X(base) X(best_config)   \
     X(block_shape) X(cache) X(cell_contents) X(configs) X(dtype) X(fn) X(grid) X(ir_override) X(keys) X(kwargs)        \
     X(maxnreg) X(num_ctas) X(num_stages) X(num_warps) X(padding) X(pre_hook) X(run) X(shape) X(strides) X(value)       \
-    X(values) X(warmup)
+    X(stream) X(values) X(warmup) X(_recipe) X(_stream)
 /* clang-format on */
 
 /* Interned strings. */

@@ -7,6 +7,7 @@
 #include "launcher/settings.h"
 #include "launcher/work.h"
 #include "passes/check.h"
+#include "passes/offsets.h"
 
 static const char optimized_name[] = "tilepy.optimized", emitted_name[] = "tilepy.emitted";
 
@@ -16,6 +17,7 @@ typedef struct Job {
     bool flat_grid, checked, reads_addresses;
     CheckSites check_sites;
     Text located; /* the IR with its source positions, where the code holds them */
+    NarrowOffsets narrow;
 } Job;
 
 static const char *keep(Compile *c, const char *text) {
@@ -61,6 +63,7 @@ static void flatten_grid(Compile *c) {
 static void optimize(void *data) {
     Job *job = data;
     Compile *c = job->c;
+    offsets_find_narrow(c, &job->narrow);
     if (job->checked)
         job->check_sites = check_instrument(c);
     if (job->flat_grid)
@@ -119,6 +122,20 @@ static PyObject *check_sites_of(const Job *job) {
     return sites;
 }
 
+/* A dict from each root's number to its frames. */
+static PyObject *places_of(const NarrowOffsets *narrow) {
+    PyObject *places = PyDict_New();
+    for (Roots left = narrow->roots; places && left; left &= left - 1) {
+        int root = __builtin_ctzll(left);
+        PyObject *number = PyLong_FromLong(root), *frames = number ? failure_frames(narrow->first[root]) : NULL;
+        if (!frames || PyDict_SetItem(places, number, frames) < 0)
+            Py_CLEAR(places);
+        Py_XDECREF(number);
+        Py_XDECREF(frames);
+    }
+    return places;
+}
+
 PyObject *compilation_optimize(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
     static char *names[] = {"function",
                             "arguments",
@@ -168,12 +185,12 @@ PyObject *compilation_optimize(PyObject *Py_UNUSED(module), PyObject *args, PyOb
         compile_free(c);
         return NULL;
     }
-    return Py_BuildValue("N{sN sN sN sN sy# si sN sN sN si si}", capsule, "check_sites", check_sites_of(&job), "ttir",
-                         string_of(&c->ttir), "ttgir", string_of(&c->ttgir), "located", string_of(&job.located), "plan",
-                         (const char *)&c->plan, (Py_ssize_t)sizeof c->plan, "parameter_count", c->params.count, "read",
-                         flags_of(c, c->param_read), "written", flags_of(c, c->param_written), "remarks", remarks_of(c),
-                         "reads_addresses", job.reads_addresses, "dependent",
-                         c->options.dependent_launch || c->plan.dependent);
+    return Py_BuildValue("N{sN sN sN sN sy# si sN sN sN si si sN}", capsule, "check_sites", check_sites_of(&job),
+                         "ttir", string_of(&c->ttir), "ttgir", string_of(&c->ttgir), "located", string_of(&job.located),
+                         "plan", (const char *)&c->plan, (Py_ssize_t)sizeof c->plan, "parameter_count", c->params.count,
+                         "read", flags_of(c, c->param_read), "written", flags_of(c, c->param_written), "remarks",
+                         remarks_of(c), "reads_addresses", job.reads_addresses, "dependent",
+                         c->options.dependent_launch || c->plan.dependent, "narrow", places_of(&job.narrow));
 }
 
 PyObject *compilation_emit(PyObject *Py_UNUSED(module), PyObject *capsule) {

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "launcher/relaunch.h"
+
 enum { MAX_MINOR_GRID = 65535 };
 
 typedef struct Workspace {
@@ -160,9 +162,19 @@ static int run(Program *program, Launch *launch, Workspace *w) {
     return runtime->end(launch) == 0 && done ? 0 : -1;
 }
 
+static int warn_of_narrow_offsets(Program *program, const Arguments *a) {
+    unsigned long long both = program->narrow & a->vast;
+    program->narrow &= ~both;
+    PyObject *result = PyObject_CallMethod((PyObject *)program, "_warn_of_narrow_offsets", "K", both);
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
 PyObject *program_launch(Program *program, Launch *launch, bool warmup) {
     if (!launch->grid[0] || !launch->grid[1] || !launch->grid[2])
         return Py_NewRef((PyObject *)program);
+    if (program->narrow & launch->arguments->vast && warn_of_narrow_offsets(program, launch->arguments) < 0)
+        return NULL;
     uint32_t changes = launch->grid[1] > MAX_MINOR_GRID || launch->grid[2] > MAX_MINOR_GRID ? VARIANT_FLAT_GRID : 0;
     if (changes && flatten_grid(launch) < 0)
         return NULL;
@@ -219,8 +231,8 @@ static int program_init(Program *program, PyObject *args, PyObject *Py_UNUSED(ke
     int cooperative, dependent, reads_addresses;
     if (program->dependencies)
         return refuse(PyExc_TypeError, "a compiled kernel is set up once");
-    if (!PyArg_ParseTuple(args, "Oy#iO!ppp", &code, &plan, &plan_bytes, &program->parameter_count, &PyTuple_Type,
-                          &watched, &cooperative, &dependent, &reads_addresses))
+    if (!PyArg_ParseTuple(args, "Oy#iO!pppK", &code, &plan, &plan_bytes, &program->parameter_count, &PyTuple_Type,
+                          &watched, &cooperative, &dependent, &reads_addresses, &program->narrow))
         return -1;
     if (plan_bytes != sizeof program->plan)
         return refuse(PyExc_ValueError, "a plan has %zu bytes, not %zd", sizeof program->plan, plan_bytes);
@@ -266,11 +278,8 @@ static PyObject *program_shape(Program *program, PyObject *Py_UNUSED(unused)) {
 int program_add_type(PyObject *module) {
     static PyMethodDef methods[] = {{"_plan_summary", AS_METHOD(program_shape), METH_NOARGS, NULL}, {0}};
     PyType_Slot slots[] = {
-        {Py_tp_init, program_init},
-        {Py_tp_dealloc, program_free},
-        {Py_tp_traverse, program_traverse},
-        {Py_tp_methods, methods},
-        {0},
+        {Py_tp_init, program_init}, {Py_tp_dealloc, program_free},         {Py_tp_traverse, program_traverse},
+        {Py_tp_methods, methods},   {Py_mp_subscript, relaunch_with_grid}, {0},
     };
     PyType_Spec spec = {"tilepy._core.Program", sizeof(Program), 0,
                         Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_BASETYPE, slots};

@@ -31,6 +31,7 @@ typedef struct Program {
     Dependency *dependencies;
     int dependency_count, parameter_count;
     bool cooperative, dependent, reads_addresses;
+    unsigned long long narrow; /* the Roots that are indexed in 32 bits, until the user has been told */
     uint32_t last_changes;
     PyObject *last_variant;
     Loaded loaded[LOADED_SLOTS]; /* by device */

@@ -45,7 +45,10 @@ static int read_exchange(PyObject *object, const DLExchange *exchange, TensorVie
                          tensor.device_type,
                          tensor.device_id,
                          exchange,
-                         NULL};
+                         NULL,
+                         0};
+    for (int axis = 0; tensor.strides && axis < tensor.ndim; axis++)
+        view->reach += (tensor.shape[axis] - 1) * tensor.strides[axis];
     if (!tensor.data) { /* it is empty, or else fake */
         bool empty = false;
         for (int axis = 0; axis < tensor.ndim; axis++)
@@ -89,7 +92,19 @@ static int read_in_python(PyObject *object, PyObject *reader, TensorView *view) 
     view->address = PyLong_AsUnsignedLongLong(PyTuple_GetItem(reading, 0));
     view->device_type = (int)PyLong_AsLong(PyTuple_GetItem(reading, 2));
     view->device = (int)PyLong_AsLong(PyTuple_GetItem(reading, 3));
+    view->reach = PyLong_AsLongLong(PyTuple_GetItem(reading, READING_REACH));
     return PyErr_Occurred() ? -1 : take_element(Py_NewRef(PyTuple_GetItem(reading, 1)), view);
+}
+
+static int read_numpy(PyArrayObject *array, PyObject *elements, TensorView *view) {
+    view->address = (uintptr_t)PyArray_DATA(array);
+    view->device_type = DL_CPU;
+    if (take_element(PyObject_GetItem(elements, (PyObject *)PyArray_DESCR(array)), view) < 0)
+        return -1;
+    for (int axis = 0; axis < PyArray_NDIM(array); axis++)
+        view->reach += (PyArray_DIM(array, axis) - 1) * PyArray_STRIDE(array, axis);
+    view->reach >>= __builtin_ctz((unsigned)element_table[view->element].bytes);
+    return 0;
 }
 
 int tensors_read(PyObject *object, const TypeInfo *info, TensorView *view) {
@@ -101,9 +116,7 @@ int tensors_read(PyObject *object, const TypeInfo *info, TensorView *view) {
     PyObject *helper = Py_NewRef(info->helper);
     int status;
     if (info->kind == KIND_NUMPY) {
-        view->address = (uintptr_t)PyArray_DATA((PyArrayObject *)object);
-        view->device_type = DL_CPU;
-        status = take_element(PyObject_GetItem(helper, (PyObject *)PyArray_DESCR((PyArrayObject *)object)), view);
+        status = read_numpy((PyArrayObject *)object, helper, view);
     } else {
         status = read_in_python(object, helper, view);
     }

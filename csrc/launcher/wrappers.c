@@ -156,7 +156,7 @@ static bool add_setting(Call *call, PyObject *arg_names, int given, PyObject *na
     for (int i = 0; i < call->count; i++)
         if (PyList_GetItem(arg_names, i) == name)
             return false;
-    return call_set(call, name, value) == 0;
+    return (keyword < 0 && PyUnicode_CheckExact(name) ? call_add : call_set)(call, name, value) == 0;
 }
 
 /* As Autotuner._keywords, for a Config itself and no subclass. */

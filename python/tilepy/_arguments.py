@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 import operator
 import struct
 import sys
@@ -12,8 +13,9 @@ from typing import Any
 from . import _core, _cuda, _dtypes
 
 Description = tuple[Any, ...]  # see csrc/ast_walk/walk.h
-# address, element, device type, device, device -> current stream, whether to wait for the kernel, what to keep alive
-Reading = tuple[int, int, int, int, Callable[[int], int] | None, bool, object]
+# address, element, device type, device, device -> current stream, whether to wait for the kernel, what to keep alive,
+# and the offset of the last element
+Reading = tuple[int, int, int, int, Callable[[int], int] | None, bool, object, int]
 Span = tuple[str, int, int, bool]  # name, begin, end, writable
 
 ANYWHERE, MOCK, HOST, CUDA = -1, 0, 1, 2  # device types; the last two are DLPack's
@@ -28,14 +30,32 @@ def _is_a(value: object, module: str, name: str) -> bool:
 
 def _read_torch(tensor: Any) -> Reading:
     """For PyTorch before 2.10."""
-    address = tensor.data_ptr()
-    kind = MOCK if not address and tensor.numel() else CUDA if tensor.is_cuda else HOST
-    return address, _dtypes.elements[tensor.dtype], kind, tensor.get_device(), _cuda.current_stream, False, None
+    address, count = tensor.data_ptr(), tensor.numel()
+    kind = MOCK if not address and count else CUDA if tensor.is_cuda else HOST
+    return (
+        address,
+        _dtypes.elements[tensor.dtype],
+        kind,
+        tensor.get_device(),
+        _cuda.current_stream,
+        False,
+        None,
+        count - 1,
+    )
 
 
 def _read_cupy(array: Any) -> Reading:
     memory = array.data
-    return memory.ptr, _dtypes.elements[array.dtype], CUDA, memory.device_id, _cuda.cupy_stream, False, None
+    return (
+        memory.ptr,
+        _dtypes.elements[array.dtype],
+        CUDA,
+        memory.device_id,
+        _cuda.cupy_stream,
+        False,
+        None,
+        array.size - 1,
+    )
 
 
 def _read_pointer(tensor: Any) -> Reading:
@@ -43,7 +63,7 @@ def _read_pointer(tensor: Any) -> Reading:
     device = getattr(tensor, "device", None)
     kind, index = getattr(device, "type", None), getattr(device, "index", None)
     place = HOST if kind == "cpu" else CUDA if kind == "cuda" and index is not None else ANYWHERE
-    return tensor.data_ptr(), _dtypes.elements[tensor.dtype], place, index or 0, _cuda.current_stream, False, None
+    return tensor.data_ptr(), _dtypes.elements[tensor.dtype], place, index or 0, _cuda.current_stream, False, None, 0
 
 
 def _export(tensor: Any) -> object:
@@ -61,7 +81,8 @@ def _legacy_stream(device: int) -> int:
 def _read_dlpack(tensor: Any) -> Reading:
     """The owner orders its work before the legacy stream. It knows nothing of the kernel, so the launch waits."""
     capsule = _export(tensor)
-    return *_core.dlpack_read(capsule)[:4], _legacy_stream, True, capsule
+    address, element, kind, device, _, end, _ = _core.dlpack_read(capsule)
+    return address, element, kind, device, _legacy_stream, True, capsule, end // _dtypes.size_of(element) - 1
 
 
 def _read_cuda_interface(array: Any) -> Reading:
@@ -71,7 +92,8 @@ def _read_cuda_interface(array: Any) -> Reading:
     address, stream = interface["data"][0], interface.get("stream")
     kind, device = (CUDA, _cuda.device_of(address)) if address else (ANYWHERE, 0)
     element = _dtypes.elements[np.dtype(interface["typestr"])]
-    return address, element, kind, device, (lambda _: stream) if stream else None, not stream, None
+    getter = (lambda _: stream) if stream else _legacy_stream
+    return address, element, kind, device, getter, not stream, None, math.prod(interface["shape"]) - 1
 
 
 def _number_converter(value: Any) -> Callable[[Any], object] | None:
@@ -101,7 +123,7 @@ def _classify(value: Any) -> tuple[str, object]:
         return "DESCRIPTOR", None
     if _is_a(value, "numpy", "ndarray"):
         return "NUMPY", _dtypes.elements
-    if hasattr(kind, "_reading"):
+    if _is_a(value, "tilepy._device_array", "DeviceArray") or _is_a(value, "tilepy.runtime.jit", "MockTensor"):
         return "READER", operator.attrgetter("_reading")
     if _core.can_borrow(table := getattr(kind, "__dlpack_c_exchange_api__", None)):
         return "EXCHANGE", table

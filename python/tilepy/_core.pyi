@@ -46,8 +46,10 @@ class Program:
         cooperative: bool,
         dependent: bool,
         reads_addresses: bool,
+        narrow: int,
         /,
     ) -> None: ...
+    def __getitem__(self, grid: Any) -> Callable[..., Any]: ...
     def _plan_summary(self) -> dict[str, Any]: ...
 
 def opt(

@@ -22,6 +22,8 @@ class DeviceArray:
         self._element = _dtypes.elements[dtype]
         if self.nbytes:
             self._address = _cuda.ask(device, "cuMemAlloc_v2", self.nbytes)
+        place = self._address, self._element, _arguments.CUDA, device
+        self._reading: _arguments.Reading = (*place, _cuda.current_stream, False, None, self.size - 1)
 
     def __del__(self) -> None:
         _cuda.release(self._device, "cuMemFree_v2", self._address)
@@ -40,10 +42,6 @@ class DeviceArray:
         return copy
 
     __copy__ = __deepcopy__
-
-    @property
-    def _reading(self) -> _arguments.Reading:
-        return self._address, self._element, _arguments.CUDA, self._device, _cuda.current_stream, False, None
 
     def data_ptr(self) -> int:
         return self._address

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from ..backends.compiler import GPUTarget, _name_of, _target_named
 from ._build import Request, build
 
 _FUNCTION_LOCAL_BYTES, _FUNCTION_REGISTERS = 3, 4  # CUfunction_attribute
+_warned: dict[Any, Any] = {}
 
 
 class KernelMetadata(NamedTuple):
@@ -81,6 +83,7 @@ class CompiledKernel(_core.Program):
             request.options.launch_cooperative_grid,
             outputs["dependent"],
             outputs["reads_addresses"],
+            sum(1 << root for root in outputs["narrow"]),
         )
         self.name: str = request.function.__name__
         self.hash = self._code.digest
@@ -159,14 +162,24 @@ class CompiledKernel(_core.Program):
         if not self._request.simulated:
             self.function = _core.cuda_load(self, _cuda.current_device())
 
+    @cached_property
+    def _owners(self) -> list[str]:
+        """For each run-time value, the name of the argument that holds it."""
+        described = zip(self._request.function.arg_names, self._request.arguments, strict=True)
+        return [name for name, description in described for _ in range(_arguments.value_count(description))]
+
     def _names_with(self, flags: bytes) -> set[str]:
-        names, at = set(), 0
-        for name, description in zip(self._request.function.arg_names, self._request.arguments, strict=True):
-            count = _arguments.value_count(description)
-            if any(flags[at : at + count]):
-                names.add(name)
-            at += count
-        return names
+        return {name for name, flag in zip(self._owners, flags, strict=False) if flag}
+
+    def _warn_of_narrow_offsets(self, roots: int) -> None:
+        for root, frames in self._outputs["narrow"].items():
+            if roots >> root & 1 and frames:
+                file, _, line, *_ = frames[0]
+                message = (
+                    f"{self.name}(): '{self._owners[root]}' spans more than 2**31 elements, but its offsets are worked "
+                    "out in 32 bits and may wrap. Convert the program id or index with .to(tl.int64) before multiplying"
+                )
+                warnings.warn_explicit(message, RuntimeWarning, file, line, registry=_warned)
 
     @property
     def _read(self) -> set[str]:
@@ -177,30 +190,27 @@ class CompiledKernel(_core.Program):
         return self._names_with(self._outputs["written"])
 
     @cached_property
-    def _relaunch(self) -> Callable[..., Any]:
-        """It goes through the kernel again, so arguments that this code does not suit get code that does."""
-        kernel, descriptions = self._request.function, self._request.arguments
-        fixed = [p.is_constexpr for p in kernel.params]
-        free = [name for name, is_fixed in zip(kernel.arg_names, fixed, strict=True) if not is_fixed]
-        keywords: dict[str, Any] = self._request.options._asdict()
-        keywords = {
-            name: value for name, value in keywords.items() if value != self._request.options._field_defaults[name]
-        }
-        keywords |= {p.name: descriptions[p.num][1] for p in kernel.params if p.is_constexpr}
+    def _recipe(self) -> tuple[Any, tuple[str, ...], tuple[Any, ...], bytes]:
+        """See csrc/launcher/relaunch.h."""
+        kernel, options = self._request.function, self._request.options
+        described = zip(kernel.params, self._request.arguments, strict=True)
+        entries = [(p.name, given[1], "c") if p.is_constexpr else (p.name, None, "a") for p, given in described]
+        entries += [
+            (name, value, "o")
+            for name, value in options._asdict().items()
+            if value != options._field_defaults[name] and name not in kernel.arg_names
+        ]
+        names, values, roles = zip(*entries, strict=True) if entries else ((), (), ())
+        return kernel, names, values, "".join(roles).encode()
 
-        def launch(grid: Any, args: tuple[Any, ...], stream: object) -> Any:
-            if len(args) == len(fixed):
-                args = tuple(value for value, is_fixed in zip(args, fixed, strict=True) if not is_fixed)
-            elif len(args) != len(free):
-                raise TypeError(f"{self.name}() takes {len(fixed)} arguments, or {len(free)} without the constexprs")
-            named = keywords | dict(zip(free, args, strict=True))
-            return _core.RunsKernel.run(kernel, grid=grid, _stream=stream, **named)
+    packed_metadata = None
 
-        return launch
+    def launch_metadata(self, grid: Any, stream: object, *args: Any) -> None:
+        """Triton makes this for its launch hooks, and tilepy has none."""
 
-    def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        launch = self._relaunch
-        return lambda *args, stream=None: launch(grid, args, stream)
+    def run(self, x: int, y: int, z: int, stream: object, /, *rest: Any) -> None:
+        """Triton's raw launcher: the grid and the stream, five values that are ignored, and then the arguments."""
+        self[x, y, z](*rest[5:], stream=stream)
 
 
 class ASTSource:
