@@ -33,8 +33,8 @@ static Val *find_global(Walk *w, const Function *function, PyObject *name) {
     if (!found) {
         PyObject *globals = GET(function->python, "__globals__");
         found = dict_find(w, globals, name);
-        if (found && !function->in_library)
-            depend(w, globals, name, found);
+        if (!function->in_library)
+            depend(w, globals, name, found ? found : Py_NotImplemented);
     }
     if (!found)
         found = dict_find(w, GET(w->core, "_PYTHON_BUILTINS"), name);
@@ -67,14 +67,12 @@ static Val *module_attribute(Walk *w, PyObject *module, PyObject *name) {
     if (*slot)
         return *slot;
     PyObject *found = find_attribute(w, module, name);
-    if (!found)
-        return NULL;
     const char *owner = PyModule_GetName(module);
     PyErr_Clear();
     bool ours = owner && !strncmp(owner, "tilepy", 6) && (!owner[6] || owner[6] == '.');
     if (!ours && dict_find(w, PyModule_GetDict(module), name) == found)
-        depend(w, PyModule_GetDict(module), name, found);
-    return *slot = from_python(w, found);
+        depend(w, PyModule_GetDict(module), name, found ? found : Py_NotImplemented);
+    return *slot = found ? from_python(w, found) : NULL;
 }
 
 static bool is_named(PyObject *name, const char *text) {

@@ -29,6 +29,7 @@ bool program_is_current(const Program *program) {
             now = PyObject_RichCompareBool(d->container, d->object, Py_EQ) > 0 ? d->object : NULL;
         } else if (d->name && PyDict_Check(d->container)) {
             now = PyDict_GetItemWithError(d->container, d->name);
+            now = now ? now : Py_NotImplemented;
         } else {
             now = PyObject_GetAttr(d->container, d->name ? d->name : interned.cell_contents);
             Py_XDECREF(now); /* only its address is needed */

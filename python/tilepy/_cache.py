@@ -12,8 +12,12 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from hashlib import blake2b
 from weakref import WeakValueDictionary
+
+try:
+    from _blake2 import blake2b  # what hashlib gives too, after it has spent milliseconds on loading OpenSSL
+except ImportError:
+    from hashlib import blake2b
 
 Fields = tuple[str, str, str, bytes, str, int, int]  # as _core.emit returns them
 
@@ -23,6 +27,7 @@ _SUFFIX = ".kernel"
 _DEFAULT_MEGABYTES = 1024
 _TRIMS_PER_FILL = 16  # how often the folder is measured while as much as the limit is written
 _ABANDONED_SECONDS = 3600
+_LARGEST_ENTRY = 1 << 28
 
 
 class Code:
@@ -71,8 +76,9 @@ def _sealed(digest: str, payload: bytes) -> bytes:
 
 def _load(digest: str) -> Code | None:
     try:
-        with open(_path(digest), "rb") as file:
-            content = file.read()
+        # A pipe or a device in the entry's place has no size, and must not be waited for.
+        with open(_path(digest), "rb", opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK)) as file:
+            content = file.read(min(os.fstat(file.fileno()).st_size, _LARGEST_ENTRY))
         payload = content[len(_HEADER) + _CHECKSUM_BYTES :]
         if content != _sealed(digest, payload):
             return None
@@ -86,7 +92,7 @@ def _load(digest: str) -> Code | None:
 
 def _store(digest: str, fields: Fields) -> None:
     content, path, most = _sealed(digest, marshal.dumps(fields, 2)), _path(digest), limit()
-    if len(content) > most:
+    if len(content) > min(most, _LARGEST_ENTRY):
         return
     partial = f"{path}.{os.urandom(8).hex()}.partial"
     try:

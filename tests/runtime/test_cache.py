@@ -155,7 +155,7 @@ for index in range(16):
         numbers = random.Random(index).sample(range(6), 6)
         work(numbers[:index % 3])
         if index % 4 == 0:
-            tilepy._cache.open = lambda path, mode, **more: Doomed(path, mode) if "x" in mode else open(path, mode, **more)
+            tilepy._cache.open = lambda path, mode, **more: (Doomed if "x" in mode else open)(path, mode, **more)
             numbers.append(100)
         work(numbers)
         os._exit(0)

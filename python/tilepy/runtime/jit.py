@@ -91,7 +91,8 @@ class JITFunction(_core.RunsKernel, KernelInterface[T]):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise RuntimeError(
-            f"Cannot call @jit'd {self.__name__} outside of the scope of a kernel; launch it as {self.__name__}[grid](...)"
+            f"Cannot call @jit'd {self.__name__} outside of the scope of a kernel; "
+            f"launch it as {self.__name__}[grid](...)"
         )
 
     def __reduce__(self) -> str:
