@@ -23,5 +23,5 @@ def python(*arguments, cwd=None, path=(), env=(), stdin=None, status=0, timeout=
     settings = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, folders))} | dict(env)
     command = [sys.executable, *map(str, arguments)]
     done = subprocess.run(command, cwd=cwd, env=settings, input=stdin, capture_output=True, text=True, timeout=timeout)
-    assert done.returncode == status, done.stdout + done.stderr
+    assert done.returncode == status, f"status {done.returncode}\n{done.stdout}{done.stderr}"
     return done.stderr if status else done.stdout

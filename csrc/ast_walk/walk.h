@@ -23,8 +23,9 @@
  *                                     a description, two tuples of descriptions, a tuple of ints, "zero" or "nan"
  *
  * To the list `dependencies` it appends (container, name, object) for all that it read outside tilepy and that can
- * change: an item of a dict, an attribute of any other container, the content of a cell (the name is None), or a whole
- * list, set or dict (the name is Ellipsis, and the object a copy that must stay equal). */
+ * change: an item of a dict (NotImplemented if it is absent), an attribute of any other container, the content of a
+ * cell (the name is None), or a whole list, set or dict (the name is Ellipsis, and the object a copy that must stay
+ * equal). */
 void walk_kernel(Compile *c, PyObject *function, PyObject *arguments, PyObject *dependencies);
 
 #endif

@@ -37,6 +37,13 @@ static void on_fatal_error(const char *reason) {
     }
 }
 
+void driver_abandon_for_memory(void) {
+    if (current) {
+        current->abandoned = true;
+        tp_fail(&current->c->s, FAIL_MEMORY, NULL, "out of memory");
+    }
+}
+
 static const char *take_message(Session *s, char *message) {
     const char *copy = tp_copy(s, message, message ? strlen(message) : 0);
     LLVMDisposeMessage(message);
@@ -62,6 +69,7 @@ static void set_up_llvm(void) {
     }
     LLVMParseCommandLineOptions(count, flags, "");
     LLVMInstallFatalErrorHandler(on_fatal_error);
+    allocation_set_up();
 }
 
 static void close_driver(void *data) {
@@ -132,6 +140,8 @@ static const char *symbol_of(Compile *c) {
 
 static void print_module(Driver *d, Text *text) {
     char *printed = LLVMPrintModuleToString(d->e.module);
+    if (!printed)
+        tp_fail(&d->c->s, FAIL_MEMORY, NULL, "out of memory");
     text_append(&d->c->s, text, printed, strlen(printed));
     LLVMDisposeMessage(printed);
 }
@@ -175,6 +185,8 @@ static void generate(Driver *d) {
     char *message = NULL;
     if (LLVMTargetMachineEmitToMemoryBuffer(d->machine, d->e.module, LLVMAssemblyFile, &message, &buffer))
         fail_in_llvm(d, take_message(&c->s, message));
+    if (!buffer)
+        tp_fail(&c->s, FAIL_MEMORY, NULL, "out of memory");
     text_append(&c->s, &c->assembly, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
     LLVMDisposeMemoryBuffer(buffer);
     if (d->error)
@@ -203,6 +215,7 @@ static void run_llvm(void *data) {
 
 static void emit_once(Compile *c) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    allocation_check_headroom(c);
     pthread_once(&once, set_up_llvm);
     struct Assembler *assembler = c->target->machine->start_assembler(c);
     c->symbol = symbol_of(c);

@@ -19,6 +19,15 @@ typedef struct Driver {
     bool abandoned;         /* a fatal error left LLVM's objects in no state to be freed */
 } Driver;
 
+/* Fails the compilation that this thread is running in LLVM; returns only if there is none. */
+void driver_abandon_for_memory(void);
+
+/* ---- allocation.c ---- */
+
+void allocation_set_up(void);
+/* LLVM's one-time set-up cannot be left half done, so no compilation starts when memory is nearly gone. */
+void allocation_check_headroom(Compile *c);
+
 /* ---- foreign.c ---- */
 
 /* Links the library functions that the module calls; false if there are none. */

@@ -240,7 +240,7 @@ def _allocation(tensor: Any, address: int) -> tuple[int, int, bool] | None:
         begin, end, owner = address, address, tensor
         while owner is not None:
             if _is_a(owner, "numpy", "ndarray") and owner.size:
-                first = owner.__array_interface__["data"][0]
+                first = owner.ctypes.data
                 reaches = [(size - 1) * stride for size, stride in zip(owner.shape, owner.strides, strict=True)]
                 begin = min(begin, first + sum(reach for reach in reaches if reach < 0))
                 end = max(end, first + sum(reach for reach in reaches if reach > 0) + owner.itemsize)
