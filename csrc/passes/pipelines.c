@@ -97,7 +97,10 @@ static void dump(Compile *c, int step, const char *name) {
         return;
     Text text = {0};
     ir_print(c, &text, PRINT_FACTS | PRINT_LOCS);
-    FILE *file = fopen(tp_format(&c->s, "%s/%s.%02d.%s.tir", c->options.dump_folder, c->name, step, name), "w");
+    char *base = tp_format(&c->s, "%s.%02d.%s.tir", c->name, step, name);
+    for (char *slash = strchr(base, '/'); slash; slash = strchr(slash, '/'))
+        *slash = '_';
+    FILE *file = fopen(tp_format(&c->s, "%s/%s", c->options.dump_folder, base), "w");
     if (file) {
         fwrite(text.data, 1, text.length, file);
         fclose(file);

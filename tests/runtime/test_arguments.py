@@ -6,10 +6,10 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 import pytest
-from support import SIMULATED, dev, host
 
 import tilepy
 import tilepy.language as tl
+from support import SIMULATED, dev, host
 
 
 @tilepy.jit

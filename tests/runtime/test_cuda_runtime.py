@@ -9,14 +9,14 @@ import subprocess
 import threading
 from pathlib import Path
 
-import mock_cuda
 import numpy as np
 import pytest
-from processes import ROOT, python
-from support import TARGET
 
+import mock_cuda
 import tilepy
 import tilepy.language as tl
+from processes import ROOT, python
+from support import TARGET
 from tilepy import _cuda
 from tilepy.runtime.errors import PTXASError
 
