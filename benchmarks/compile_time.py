@@ -3,6 +3,7 @@
     python benchmarks/compile_time.py [--only REGEX] [--impl tilepy] [--repeats 3] [--save FOLDER]
 
 Each figure is the best wall time of several compilations to a cubin, each from an empty cache, in a warm process.
+tilepy's stages are in processor time; ptxas starts while LLVM runs, so their sum can exceed the total.
 """
 
 import argparse
@@ -26,12 +27,13 @@ TRITON_STAGES = {"ttir": "tiles", "ttgir": "tiles", "llir": "llvm", "ptx": "llvm
 Times = dict[str, float]  # milliseconds by stage, and "total"
 
 
-def processor_time() -> float:
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
+def children_time() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
-clock = processor_time if "--cpu" in sys.argv else time.perf_counter
+def clock() -> float:
+    return time.process_time() + children_time() if "--cpu" in sys.argv else time.perf_counter()
 
 
 def matmul(kind: str, out: str, m: int, n: int, k: int, tile: tuple[int, int, int], warps: int, stages: int) -> tuple:
@@ -104,13 +106,14 @@ def fresh_kernels(impl: str) -> Any:
 
 def compile_with_tilepy(kernel: Any, args: list[Any], options: dict[str, int], times: Times) -> Any:
     core = importlib.import_module("tilepy._core")
+    importlib.import_module("tilepy._cache")._in_memory.clear()
 
     def timed(stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any, **keywords: Any) -> Any:
-            start, own = clock(), time.thread_time()
+            children, own = children_time(), time.process_time()
             result = function(*args, **keywords)
-            times[stage] = 1e3 * (time.thread_time() - own)
-            times["ptxas"] = 1e3 * (clock() - start) - times[stage]
+            times[stage] = 1e3 * (time.process_time() - own)
+            times["ptxas"] = 1e3 * (children_time() - children)
             return result
 
         return call

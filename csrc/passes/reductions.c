@@ -219,14 +219,17 @@ static bool has_one_way_round(const Op *loop) {
 
 static void accumulate_in_threads(Compile *c) {
     OpList *users = NULL;
+    const Op *changed = NULL; /* the users of what this op of the kernel's body holds are out of date */
     FOR_OPS_DEEP (loop, c->kernel) {
         if (loop->code != OP_FOR || !has_one_way_round(loop))
             continue;
+        const Op *nest = ir_ancestor_in(c->kernel->regions[0], loop);
         for (int slot = 0; slot < loop->result_count; slot++) {
-            users = users ? users : ir_users(c);
+            if (!users || changed == nest)
+                users = ir_users(c), changed = NULL;
             Accumulation a = {.loop = loop, .slot = slot};
             if (find_accumulation(&a, users) && keep_partials(c, &a, users))
-                users = NULL;
+                changed = nest;
         }
     }
 }
