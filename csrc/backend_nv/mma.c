@@ -160,8 +160,6 @@ static Descriptor descriptor_of(const Product *p, const Fragments *f) {
     return d;
 }
 
-typedef VEC(Reg) Regs;
-
 static int add_argument(Compile *c, Regs *args, Text *constraints, const char *constraint, Reg reg) {
     text_printf(&c->s, constraints, ",%s", constraint);
     PUSH(&c->s, *args, reg);
@@ -186,7 +184,7 @@ void nv_lower_warpgroup_mma(Lower *l, Op *op) {
     bool fresh = ir_is_const(op->operands[2], 0), shared_a = a.value->type->shared;
 
     Text text = {0}, constraints = {0};
-    Regs args = {0};
+    Regs args = {0}, held = {0};
     for (int r = 0; r < count; r++)
         text_printf(s, &constraints, "%s=%c", r ? "," : "", p.integer ? 'r' : 'f');
     Reg *sums = fresh ? NEW_ARRAY(s, Reg, count) : lower_registers(l, op->operands[2], layout);
@@ -213,9 +211,11 @@ void nv_lower_warpgroup_mma(Lower *l, Op *op) {
             if (!shared_a) {
                 Reg words[4];
                 a_words(&p, &a, at, step, words);
-                for (int i = 0; i < 4; i++)
+                for (int i = 0; i < 4; i++) {
                     text_printf(s, &text, "%c$%d%s", i ? ',' : '{',
                                 count + add_argument(c, &args, &constraints, "r", words[i]), i == 3 ? "}" : "");
+                    PUSH(s, held, words[i]);
+                }
             }
             text_printf(s, &text, ", b, %d%s", !fresh || step, p.integer ? "" : ", 1, 1");
             if (p.word == 2 && shared_a)
@@ -231,6 +231,7 @@ void nv_lower_warpgroup_mma(Lower *l, Op *op) {
     for (int r = 0; r < count; r++)
         sums[r] = LLVMBuildExtractValue(l->e.b, started, (unsigned)r, "");
     lower_define(l, op->results[0], sums);
+    PUSH(s, l->own->running, held);
 }
 
 static bool follows_arithmetic(const Op *wait) {
@@ -250,7 +251,8 @@ static void end_block(Lower *l) {
                    "", 0, NULL);
 }
 
-/* The accumulators pass through the wait, as nothing else stops LLVM from reading them early. */
+/* The accumulators pass through the wait, as nothing else stops LLVM from reading them early. The registers of an A are
+ * its inputs too, or LLVM would use them again while they are still being read. */
 void nv_lower_mma_wait(Lower *l, Op *op) {
     Session *s = &l->c->s;
     Regs args = {0};
@@ -266,17 +268,22 @@ void nv_lower_mma_wait(Lower *l, Op *op) {
             PUSH(s, args, registers[r]);
         }
     }
+    for (; l->own->running.count > op->attr[0]; l->own->running.count--, l->own->running.capacity--) {
+        const Regs *held = l->own->running.at++;
+        for (int i = 0; i < held->count; i++) {
+            text_printf(s, &inputs, "r,");
+            PUSH(s, args, held->at[i]);
+        }
+    }
     if (follows_arithmetic(op) && TUNE("PIN", 1))
         end_block(l);
     const char *text = tp_format(s, "wgmma.wait_group.sync.aligned %d;", (int)op->attr[0]);
-    if (!args.count) {
-        nv_instruction(l, text, "", 0, NULL);
-        return;
-    }
-    LLVMTypeRef type = LLVMStructTypeInContext(l->e.context, types.at, (unsigned)types.count, false);
-    const char *constraints = tp_format(s, "%s%s~{memory}", outputs.data, inputs.data);
+    LLVMTypeRef type =
+        types.count ? LLVMStructTypeInContext(l->e.context, types.at, (unsigned)types.count, false) : l->e.none;
+    const char *constraints =
+        tp_format(s, "%s%s~{memory}", types.count ? outputs.data : "", args.count ? inputs.data : "");
     Reg finished = emit_asm(&l->e, text, constraints, type, args.count, args.at, true);
-    for (int r = 0; r < args.count; r++)
+    for (int r = 0; r < types.count; r++)
         args.at[r] = LLVMBuildExtractValue(l->e.b, finished, (unsigned)r, "");
     for (int i = 0, first = 0; i < op->result_count; first += layout_registers(op->results[i++]->layout))
         lower_define(l, op->results[i], args.at + first);

@@ -9,11 +9,14 @@ enum { NV_GLOBAL_SPACE = 1, NV_SHARED_SPACE = 3 };
 /* Opens a scope of inline assembly in which `p` holds in one lane of each warp where `condition` does. */
 #define NV_ONE_LANE(condition) "{\n.reg .pred p;\nelect.sync _|p, -1;\nand.pred p, p, " condition ";\n"
 
+typedef VEC(Reg) Regs;
+
 typedef struct BackendState {
     Reg grid[3];               /* of a persistent kernel */
     Reg maps[MAX_TENSOR_MAPS]; /* their addresses */
     Reg warp;                  /* in the block; ptxas knows that it is uniform */
     struct Ring *rings;        /* by Op.id */
+    VEC(Regs) running;         /* for each wgmma that was not waited for, the registers of its A */
     bool stores_boxes;
 } BackendState;
 
