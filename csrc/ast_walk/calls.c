@@ -160,7 +160,7 @@ static Val *run_function(Walk *w, Function *f, Val **args) {
     w->b.loc = at;
     /* A lambda that outlives the frame must not see values that are now inside a block. */
     for (int i = 0; frame->returns.count > 1 && i < f->syntax.names.count; i++)
-        if (frame->slots[i] && !is_constant(frame->slots[i]))
+        if (frame->slots[i] && !is_constant(w, frame->slots[i]))
             frame->slots[i] = val_undefined(w, "its function has returned");
     Val *result = rejoin(w, start, &frame->returns, 1, NULL)[0];
     if (result->kind == V_UNDEFINED)
@@ -218,7 +218,7 @@ static Val *call_function(Walk *w, Function *f, const Arguments *given) {
 static PyObject *run_time_form(Walk *w, PyObject *callee, const Arguments *given) {
     bool constant = true;
     for (int i = 0; i < given->count + given->keyword_count; i++)
-        constant = constant && is_constant(given->values[i]);
+        constant = constant && is_constant(w, given->values[i]);
     if (constant)
         return callee;
     return CALL(GET(keep(w, PyImport_Import(NAME("tilepy.language._lowering"))), "run_time_form"), callee);

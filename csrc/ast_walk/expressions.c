@@ -111,6 +111,7 @@ static Val *evaluate_choice(Walk *w, Node *node) {
     EdgeList edges = {0};
     for (int side = 0; side < 2; side++) {
         w->b.region = branch->regions[side];
+        w->dead = false;
         Val *value = decay(w, evaluate(w, side ? node->c : node->b));
         leave(w, &edges, val_tuple(w, 1, &value)->items);
     }
@@ -223,7 +224,6 @@ Val *evaluate(Walk *w, Node *node) {
     const Loc *outer = w->b.loc;
     locate(w, node);
     descend(w);
-    count_step(w);
     Val *result = evaluate_node(w, node);
     w->nesting--;
     w->b.loc = outer;

@@ -13,6 +13,7 @@ enum {
     LIMIT_INLINING = 100,  /* calls inside one another */
     LIMIT_UNROLL = 65536,  /* trips of one unrolled loop, and items of a tuple */
     LIMIT_STEPS = 1000000, /* evaluated expressions and trips in one kernel */
+    LIMIT_OPS = 250000,    /* in one kernel */
 };
 
 /* An element type as the user sees it; equal types are one pointer. */
@@ -146,7 +147,7 @@ Val *from_python(Walk *w, PyObject *object);
 PyObject *to_python(Walk *w, Val *v);
 const char *describe(Walk *w, const Val *v);
 const char *describe_shape(Walk *w, const Type *type);
-void descend(Walk *w); /* the caller then lowers `nesting` again */
+void descend(Walk *w); /* counts a step too; the caller then lowers `nesting` again */
 void count_step(Walk *w);
 
 /* ---- values.c: making values, and reading the arguments of builtins ---- */
@@ -168,7 +169,7 @@ static inline bool has_items(const Val *v) {
     return v->kind >= V_TUPLE;
 }
 bool is_number(const Val *v);
-bool is_constant(const Val *v); /* it holds no run-time value */
+bool is_constant(Walk *w, const Val *v); /* it holds no run-time value */
 /* A run-time scalar that is known, such as a variable that was assigned a literal, counts as its value here. */
 bool known_int(Walk *w, const Val *v, int64_t *value);
 int64_t need_int(Walk *w, const Val *v, const char *what);

@@ -120,7 +120,7 @@ static bool check_carried(Walk *w, Trips *t) {
             if (v->lost || !number_changes(w, v->inside, later))
                 continue;
             v->lost = "it is a compile-time value that a run-time loop changes";
-            if (!v->inside->read && is_constant(later))
+            if (!v->inside->read && is_constant(w, later))
                 continue;
             w->b.before = t->op;
             t->before[v->slot] = decay(w, v->initial);

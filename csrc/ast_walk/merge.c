@@ -103,12 +103,13 @@ Val **merge(Walk *w, Op *op, const EdgeList *edges, int count, Val **before) {
     w->dead = false;
     Val **after = NEW_ARRAY(w->s, Val *, count), **column = NEW_ARRAY(w->s, Val *, m.count);
     for (int i = 0; i < count; i++) {
-        bool changed = !before;
+        Val *earlier = before ? before[i] : NULL;
+        bool changed = false;
         for (int e = 0; e < m.count; e++) {
             column[e] = edges->at[e].values[i];
-            changed = changed || column[e] != before[i];
+            changed = changed || column[e] != earlier;
         }
-        after[i] = changed ? merge_variable(w, &m, column) : before[i];
+        after[i] = changed ? merge_variable(w, &m, column) : earlier;
     }
     return after;
 }

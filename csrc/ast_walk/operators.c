@@ -205,7 +205,7 @@ Val *binary(Walk *w, NodeKind kind, Val *x, Val *y) {
 }
 
 static Val *contains(Walk *w, Val *item, Val *container) {
-    if (item->kind != V_TENSOR && is_constant(container))
+    if (item->kind != V_TENSOR && is_constant(w, container))
         return python_operator(w, N_IN, container, item);
     container = iterate(w, container);
     Val *found = val_bool(w, false);

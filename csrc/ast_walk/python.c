@@ -65,11 +65,14 @@ bool is_instance(PyObject *object, PyObject *type) {
 void descend(Walk *w) {
     if (++w->nesting > LIMIT_NESTING)
         fail(w, "expressions, statements and calls are nested more than %d deep", LIMIT_NESTING);
+    count_step(w);
 }
 
 void count_step(Walk *w) {
     if (++w->steps > LIMIT_STEPS)
         fail(w, "the kernel is too large: unrolling and inlining it takes more than %d steps", LIMIT_STEPS);
+    if (w->c->op_count > LIMIT_OPS)
+        fail(w, "the kernel is too large: unrolled and inlined, it has more than %d operations", LIMIT_OPS);
     if (w->steps % 4096 == 0 && PyErr_CheckSignals())
         fail_python(w);
 }
@@ -148,11 +151,20 @@ static PyObject *export_items(Walk *w, Val *v, int count) {
     return tuple;
 }
 
+static PyObject *export_range(Walk *w, Val *v) {
+    PyObject *range = keep(w, PyObject_CallObject((PyObject *)&PyRange_Type, export_items(w, v, RANGE_STATIC)));
+    Py_ssize_t length = PyObject_Size(range);
+    PyErr_Clear();
+    if (length < 0 || length > LIMIT_UNROLL)
+        fail(w, "at most %d items can be unrolled; use `range` for a run-time loop", LIMIT_UNROLL);
+    return range;
+}
+
 PyObject *to_python(Walk *w, Val *v) {
     if (v->kind == V_OBJECT)
         return v->object;
-    if (v->kind == V_RANGE && is_constant(v))
-        return keep(w, PyObject_CallObject((PyObject *)&PyRange_Type, export_items(w, v, RANGE_STATIC)));
+    if (v->kind == V_RANGE && is_constant(w, v))
+        return export_range(w, v);
     if (v->kind != V_TUPLE && v->kind != V_RECORD)
         return export_handle(w, v);
     PyObject *items = export_items(w, v, v->count);

@@ -70,11 +70,15 @@ bool is_number(const Val *v) {
     return v->kind == V_OBJECT && (PyLong_Check(v->object) || PyFloat_Check(v->object));
 }
 
-bool is_constant(const Val *v) {
-    for (int i = 0; i < v->count; i++)
-        if (!is_constant(v->items[i]))
-            return false;
-    return v->kind == V_OBJECT || has_items(v);
+bool is_constant(Walk *w, const Val *v) {
+    if (!has_items(v))
+        return v->kind == V_OBJECT;
+    bool constant = true;
+    descend(w);
+    for (int i = 0; constant && i < v->count; i++)
+        constant = is_constant(w, v->items[i]);
+    w->nesting--;
+    return constant;
 }
 
 bool known_int(Walk *w, const Val *v, int64_t *value) {

@@ -116,8 +116,7 @@ enum {
     ATTR_MASK_RUN, /* this many share a mask; at most ATTR_VECTOR */
     ATTR_CACHE,
     ATTR_EVICT,
-    ATTR_VOLATILE, /* loads only */
-    ATTR_REALIGN,  /* see passes/realign.c */
+    ATTR_VOLATILE,
     ATTR_ORDER = ATTR_CACHE,
     ATTR_SCOPE,
     ATTR_ATOMIC_KIND,

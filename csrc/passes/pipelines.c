@@ -37,7 +37,6 @@ static const Pass gpu_passes[] = {
     {"dce", pass_dce},
     {"roles", pass_roles},
     {"prefetch", pass_prefetch},
-    {"realign", pass_realign},
     {"bounds", pass_bounds},
     {"overlap", pass_overlap},
     {"spread", pass_spread},

@@ -150,7 +150,8 @@ class block_type(dtype):
         self.element_ty = element_ty
         self.shape = tuple(map(_unwrap_if_constexpr, shape))
         self.numel = _prod(self.shape)
-        self.name = self._code = f"<{list(self.shape)}, {element_ty}>"
+        self.name = f"<{list(self.shape)}, {element_ty}>"
+        self._code = element_ty._code  # as in `x.to(block_pointer.dtype.element_ty)`
 
     def is_block(self) -> bool:
         return True
