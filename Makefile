@@ -2,13 +2,17 @@
 # make test    set up, build, and run the tests; TARGET=sm_80 or TARGET=cuda picks another target
 # make wheel   a release wheel in .whl/
 # make lint    formatters, linters and the type checker
+# make sanitize, make coverage   the tests (or TESTS=...) under ASan and UBSan; the line coverage of csrc/
+# make libfuzzer   fuzz the readers of IR, PTX and stored files, for FUZZ_SECONDS each
 VENV ?= .venv
 TARGET ?= sm_90
+TESTS ?= tests
+FUZZ_SECONDS ?= 60
 JOBS ?= $(shell nproc)
 PYTHON := $(VENV)/bin/python
 export PYTHONPATH := $(CURDIR)/python
 
-.PHONY: build demo test wheel lint setup clean
+.PHONY: build demo test sanitize coverage libfuzzer wheel lint setup clean
 
 build: setup
 	@$(MAKE) -s -f build.mk -j$(JOBS) PYTHON=$(PYTHON)
@@ -19,6 +23,12 @@ demo: build
 
 test: build
 	$(PYTHON) -m pytest -q -n $(JOBS) --target=$(TARGET) tests
+
+sanitize coverage: setup
+	PYTHON=$(PYTHON) JOBS=$(JOBS) sh scripts/instrumented.sh $@ -n $(JOBS) --target=$(TARGET) $(TESTS)
+
+libfuzzer: build
+	PYTHON=$(PYTHON) JOBS=$(JOBS) sh scripts/libfuzzer.sh $(FUZZ_SECONDS)
 
 # setuptools never drops a deleted module from its staging folder, so that goes; the objects in build/release stay.
 wheel: setup

@@ -175,6 +175,7 @@ static int run_launch(const Launch *launch) {
                            .cluster = MAX(plan->cluster, 1),
                            .shared_bytes = plan->shared_bytes,
                            .params = launch->params,
+                           .early = plan->dependent,
                            .seed = seed ? strtoull(seed, NULL, 0) : 0};
     int status = run_program(launch->loaded.function, simulated, spans);
     Py_DECREF(spans);
@@ -208,14 +209,16 @@ PyObject *simulator_run_text(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *values, *spans;
     long long x, y, z;
     unsigned long long seed;
+    int early;
     SimLaunch launch = {0};
-    if (!PyArg_ParseTuple(args, "s(LLL)iiiO!O!K", &ptx, &x, &y, &z, &launch.threads, &launch.cluster,
-                          &launch.shared_bytes, &PyTuple_Type, &values, &PyList_Type, &spans, &seed))
+    if (!PyArg_ParseTuple(args, "s(LLL)iiiO!O!Kp", &ptx, &x, &y, &z, &launch.threads, &launch.cluster,
+                          &launch.shared_bytes, &PyTuple_Type, &values, &PyList_Type, &spans, &seed, &early))
         return NULL;
     launch.grid[0] = x;
     launch.grid[1] = y;
     launch.grid[2] = z;
     launch.seed = seed;
+    launch.early = early;
     PyObject *capsule = parse_text(ptx, NULL);
     if (!capsule)
         return NULL;

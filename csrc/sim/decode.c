@@ -150,7 +150,6 @@ static const char *const without_effect[] = {
     "alias",
     "tensormap",
     "tensormap::generic",
-    "wait",
     "launch_dependents",
     "sync_restrict::shared::cta",
     "sync_restrict::shared::cluster",

@@ -3,13 +3,13 @@
 #define TP_SIM_MACHINE_H
 
 /* Every test of the compiler runs here, so these files are optimized in development builds too. */
-#if defined(__GNUC__) && !defined(__clang__)
+#if defined(__GNUC__) && !defined(__clang__) && !defined(TP_INSTRUMENTED)
 #pragma GCC optimize("O3", "no-strict-aliasing", "no-math-errno", "no-trapping-math", "fp-contract=off")
 #define INDEPENDENT _Pragma("GCC ivdep")
 #else
 #define INDEPENDENT
 #endif
-#if defined(__x86_64__) && defined(__linux__) && !defined(__clang__) && __GNUC__ >= 12
+#if defined(__x86_64__) && defined(__linux__) && !defined(__clang__) && __GNUC__ >= 12 && !defined(TP_INSTRUMENTED)
 #define VECTORIZED __attribute__((target_clones("arch=x86-64-v3", "default")))
 #else
 #define VECTORIZED
@@ -90,6 +90,8 @@ struct Warp {
     uint32_t carry;
     uint64_t polls[POLL_SITES];
     int register_limit;
+    bool early;              /* it is not yet known to come after a griddepcontrol.wait */
+    uint32_t grid_wait_time; /* of its own, or 0 */
 
     Clock clock;
     uint32_t time;
@@ -174,6 +176,9 @@ INLINE void lane_set(Warp *w, Reg r, uint32_t lane, uint64_t value) {
 }
 INLINE uint64_t lane_address(const Warp *w, const Operand *a, uint32_t lane) {
     return (lane_get(w, a->reg, lane) + (uint64_t)a->offset) & low_bits(a->reg.bits);
+}
+INLINE size_t local_stride(const SimProgram *program) {
+    return (size_t)round_up(program->local_bytes, 16);
 }
 INLINE uint32_t first_lane(uint32_t mask) {
     return (uint32_t)__builtin_ctz(mask);

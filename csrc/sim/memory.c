@@ -80,7 +80,25 @@ static uint8_t *private_memory(Warp *w, uint32_t lane, uint32_t address, uint64_
     if (at + bytes > size || (write && base == PARAM_BASE))
         sim_fault(w, lane, "out-of-bounds %s of %s at address 0x%x", write ? "write" : "read", space, address);
     check_alignment(w, lane, at, alignment, space);
-    return (base == LOCAL_BASE ? w->local + lane * size : base == PARAM_BASE ? run->params : run->data) + at;
+    return (base == LOCAL_BASE   ? w->local + lane * local_stride(run->program)
+            : base == PARAM_BASE ? run->params
+                                 : run->data) +
+           at;
+}
+
+Step sim_wait_for_grid(Warp *w, const Instr *in, uint32_t mask) {
+    (void)in, (void)mask;
+    w->grid_wait_time = w->grid_wait_time ? w->grid_wait_time : w->time;
+    w->early = false;
+    return STEP_NEXT;
+}
+
+static void check_grid_wait(Warp *w, uint32_t lane) {
+    for (const Warp *other = w->cluster->warps; other < w->cluster->warps + w->run->cluster_warps; other++)
+        w->early &= !other->grid_wait_time || other->grid_wait_time > w->clock[other->id];
+    if (w->early)
+        sim_fault(w, lane,
+                  "global memory is accessed before griddepcontrol.wait, while the kernel ahead may be running");
 }
 
 INLINE uint8_t *global_memory(Warp *w, uint32_t lane, uint64_t address, uint64_t bytes, uint32_t alignment,
@@ -91,6 +109,8 @@ INLINE uint8_t *global_memory(Warp *w, uint32_t lane, uint64_t address, uint64_t
             return private_memory(w, lane, (uint32_t)address, bytes, alignment, write);
         *recent = find_buffer(w, lane, address, bytes, write);
     }
+    if (w->early)
+        check_grid_wait(w, lane);
     if (address & (alignment - 1))
         check_alignment(w, lane, address, alignment,
                         tp_format(w->run->s, "`%s` at byte %llu", (*recent)->name,

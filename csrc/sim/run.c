@@ -80,7 +80,7 @@ static Cluster *new_cluster(Run *run) {
                     .id = id,
                     .index = id % run->block_warps};
         w->regs = poisoned(run, register_bytes(run));
-        w->local = poisoned(run, (size_t)program->local_bytes * LANES);
+        w->local = poisoned(run, local_stride(program) * LANES);
         w->clock = sim_new_clock(run);
         sim_preset(w, program->constants.at, program->constants.count);
     }
@@ -109,6 +109,7 @@ static void start_warp(Warp *w) {
                 .busy = w->busy};
     w->live = w->active = (uint32_t)low_bits(MIN(run->launch->threads - w->index * LANES, LANES));
     w->pc = run->program->kernel->entry;
+    w->early = run->launch->early;
     w->register_limit = entry_registers(run);
     w->time = epoch + 1;
     w->wgmma_committed = w->wgmma_issued = w->wgmma_done = w->copy_time = w->bulk_time = epoch;

@@ -20,6 +20,7 @@ typedef struct SimLaunch {
     void *const *params; /* the address of each machine-level parameter, as cuLaunchKernel takes them */
     const SimBuffer *buffers;
     int buffer_count;
+    bool early;    /* the kernel before it may still be running, until griddepcontrol.wait */
     uint64_t seed; /* of the order in which warps run */
     /* Both may be NULL. `interrupted` is asked now and then; if it says yes, the run fails with FAIL_PYTHON. */
     void (*print)(void *context, const char *text, size_t length);

@@ -103,6 +103,8 @@ static Step jump(Warp *w, uint32_t mask, int target) {
 }
 
 Step sim_branch(Warp *w, const Instr *in, uint32_t mask) {
+    if (in->mode[0] == MODE_uni && mask != w->active)
+        sim_fault(w, first_lane(mask), "only some lanes (0x%08x) take a branch that is declared uniform", mask);
     if (in->op == I_BRA)
         return jump(w, mask, (int)in->arg[0].offset);
     uint32_t together = 0;
@@ -134,7 +136,7 @@ Step sim_call(Warp *w, const Instr *in, uint32_t mask) {
 
 Step sim_pass_parameter(Warp *w, const Instr *in, uint32_t mask) {
     EACH_ACTIVE (l, mask) {
-        uint8_t *local = w->local + (size_t)l * w->run->program->local_bytes;
+        uint8_t *local = w->local + l * local_stride(w->run->program);
         memmove(local + (in->arg[0].offset - LOCAL_BASE), local + (in->arg[1].offset - LOCAL_BASE),
                 (size_t)in->arg[2].offset);
     }

@@ -17,6 +17,16 @@ typedef struct Cleanup {
 
 enum { CHUNK_BYTES = 1 << 16 };
 
+/* AddressSanitizer sees each allocation in a chunk, with a gap after it. */
+#if defined(__SANITIZE_ADDRESS__) || defined(TP_FUZZED)
+#include <sanitizer/asan_interface.h>
+enum { GAP_BYTES = 16 };
+#else
+#define ASAN_POISON_MEMORY_REGION(address, bytes) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(address, bytes) ((void)0)
+enum { GAP_BYTES = 0 };
+#endif
+
 bool tp_try(Session *s, void (*work)(void *), void *data) {
     jmp_buf here;
     jmp_buf *outer = s->exit;
@@ -83,10 +93,10 @@ void tp_close(Session *s) {
     }
 }
 
-void *tp_alloc(Session *s, size_t bytes) {
-    if (bytes > SIZE_MAX / 2)
+void *tp_alloc(Session *s, size_t wanted) {
+    if (wanted > SIZE_MAX / 2)
         tp_fail(s, FAIL_MEMORY, NULL, "out of memory");
-    bytes = (bytes + 15) & ~(size_t)15;
+    size_t bytes = (wanted + GAP_BYTES + 15) & ~(size_t)15;
     ArenaChunk *chunk = s->chunks;
     if (!chunk || chunk->size - chunk->used < bytes) {
         tp_check_interrupt(s);
@@ -96,12 +106,14 @@ void *tp_alloc(Session *s, size_t bytes) {
         if (!fresh)
             tp_fail(s, FAIL_MEMORY, NULL, "out of memory");
         fresh->size = size;
+        ASAN_POISON_MEMORY_REGION(fresh->data, size);
         ArenaChunk **link = alone && chunk ? &chunk->next : &s->chunks;
         fresh->next = *link;
         chunk = *link = fresh;
     }
     void *memory = chunk->data + chunk->used;
     chunk->used += bytes;
+    ASAN_UNPOISON_MEMORY_REGION(memory, wanted);
     return memory;
 }
 

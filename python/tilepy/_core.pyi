@@ -86,5 +86,6 @@ def simulate(
     parameters: tuple[bytes, ...],
     spans: list[tuple[str, int, int, bool]],
     seed: int,
+    early: bool,
     /,
 ) -> None: ...

@@ -165,6 +165,16 @@ def test_a_block_may_wait_for_a_later_one():
     assert check_needs(body, "@p1 st.global.u32 [y], 5;", "none will make", grid=(40,))[1] == 200
 
 
+@pytest.mark.parametrize("needed", ["@first_warp griddepcontrol.wait;", "bar.sync 0;"])
+def test_a_kernel_that_starts_early_waits_before_it_touches_memory(needed):
+    body = "@first_warp griddepcontrol.wait; bar.sync 0; ld.global.u32 r0, [x_word];"
+    check_needs(body, needed, "before griddepcontrol.wait", threads=64, grid=(2,), early=True)
+
+
+def test_a_uniform_branch_is_taken_by_all_lanes():
+    check_needs("@first_warp bra.uni done; done:", "first_warp", "declared uniform", "first_thread", threads=64)
+
+
 def test_lanes_of_one_warp_take_a_lock_in_turn():
     body = """
     again:
