@@ -1,5 +1,6 @@
 /* Copies between global and shared memory that need no registers: cp.async, and TMA boxes. */
 #include "backend_nv/nv.h"
+#include "passes/dots.h"
 #include "passes/exchange.h"
 
 void nv_lower_copy_async(Lower *l, Op *op) {
@@ -159,9 +160,10 @@ void nv_lower_box_store(Lower *l, Op *op) {
         box.args[1] = box.args[3] = nv_shared_address(l, part, slot);
         const char *text =
             tp_format(s,
-                      NV_ONE_LANE("$0") "@p cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group %s, [$1];\n"
+                      NV_ONE_LANE("$0") "@p cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group%s %s, [$1]%s;\n"
                                         "cp.async.bulk.commit_group;\n}",
-                      box.rank, box.place);
+                      box.rank, TUNE("EVICT", 0) ? ".L2::cache_hint" : "", box.place,
+                      TUNE("EVICT", 0) ? ", 0x12F0000000000000" : "");
         nv_instruction(l, text, box.constraints, 4 + box.rank, box.args);
     }
 }

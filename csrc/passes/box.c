@@ -7,7 +7,10 @@
  *
  * A window (FEATURE_WINDOWS) needs nothing but the stride. The first two extents are the tile's own, and a coordinate
  * is that extent less the number of valid elements, so the hardware's bound check is the mask. Two more axes, with
- * strides of 16 and 2^34 bytes, then reach the true address from a fixed base.
+ * strides of 16 and 2^34 bytes, then reach the true address from a pointer argument; addresses wrap at 64 bits.
+ *
+ * Two things that the hardware does bind both forms. A load that is out of bounds may touch the base, so that must be
+ * memory. And a store writes whole units of 16 bytes, even past the innermost extent.
  *
  * If an i32 index wraps between two neighbours of a tile, the program's addresses are 2^32 elements apart, less a
  * stride, and the box's are not. So the two agree for every program that stays inside a smaller allocation. */
@@ -18,7 +21,7 @@
 enum { MOST_CONDITIONS = 16, MOST_BOX = 256, ALIGNMENT_BITS = 4 };
 /* An extent that stands for no bound, and a coordinate beyond all extents that leaves room for the tile's boxes. */
 enum { UNBOUNDED = INT32_MAX - (1 << (MAX_TILE_BITS + 1)) + 1 };
-enum { WINDOW_BASE = 256, WINDOW_LOW_BITS = 30, WINDOW_HIGH_BITS = 20 };
+enum { WINDOW_BITS = 30 }; /* of each half of a distance in units of 16 bytes */
 
 /* One operand of the mask's conjunction. */
 typedef struct Condition {
@@ -253,8 +256,7 @@ static const Poly *place_batches(Search *search, const Poly *rest) {
 static bool place_base(Search *search, const Poly *base) {
     Guards *g = &search->guards;
     int node = search->map.base = affine_single(&search->affine, base, FEATURE_EXTENTS);
-    return node != NO_NODE &&
-           (search->c->plan.nodes[node].op == PLAN_PARAM || guards_require(g, FEATURE_EXTENTS, node, 1, INT64_MAX)) &&
+    return guards_require(g, FEATURE_EXTENTS, node, 1, INT64_MAX) &&
            (affine_zeros(&search->affine, base) >= ALIGNMENT_BITS ||
             guards_require_multiple(g, FEATURE_EXTENTS, node, VECTOR_BYTES));
 }
@@ -280,6 +282,10 @@ static bool map_with_extents(Search *search) {
     if (!rest || affine_zeros(&search->affine, across) < ALIGNMENT_BITS ||
         !place_axis(search, INNER, columns, search->size[INNER]) ||
         !place_axis(search, OUTER, rows, search->size[OUTER]) || !place_base(search, place_batches(search, rest)))
+        return false;
+    if (search->access->code != OP_LOAD && search->access->attr[ATTR_MASK_RUN] * search->bytes != VECTOR_BYTES &&
+        !guards_require_multiple(&search->guards, FEATURE_TMA_STORE, search->map.extent[INNER],
+                                 VECTOR_BYTES / search->bytes))
         return false;
     search->coordinates[OUTER] = ir_select(b, all, search->coordinates[OUTER], ir_i32(b, UNBOUNDED));
     return true;
@@ -335,21 +341,22 @@ static bool count_valid(Search *search, Value *counts[2]) {
     return all || refuse(search, "the mask depends on a loaded tile");
 }
 
-/* The window starts up to a tile before the origin, and must not start before the base. */
-static bool guard_room(Search *search) {
-    Guards *g = &search->guards;
-    int reach = guards_node(g, PLAN_MUL, search->map.stride[OUTER], guards_const(g, search->size[OUTER]));
-    int margin = WINDOW_BASE + search->size[INNER] * search->bytes;
+/* The pointer argument that the address derives from, or else the first. */
+static Value *window_anchor(const Search *search) {
+    const Region *body = search->c->kernel->regions[0];
     for (int i = 0; i < search->affine.count; i++) {
         Value *root = search->affine.unknowns[i].scalar;
-        if (root && root->type->scalar == TY_PTR && !root->op && root->region->owner->code == OP_KERNEL) {
-            /* A null pointer is never followed. */
-            int pointer = guards_value(g, root), given = guards_node(g, PLAN_SMIN, pointer, guards_const(g, 1));
-            int needed = guards_node(g, PLAN_MUL, guards_node(g, PLAN_ADD, reach, guards_const(g, margin)), given);
-            return guards_require(g, FEATURE_WINDOWS, guards_node(g, PLAN_SUB, pointer, needed), 0, INT64_MAX);
-        }
+        if (root && root->type->scalar == TY_PTR && root->region == body)
+            return root;
     }
-    return guards_require(g, FEATURE_WINDOWS, reach, 0, INT32_MAX); /* device memory lies far above that */
+    for (int i = 0; i < body->arg_count; i++)
+        if (body->args[i]->type->scalar == TY_PTR)
+            return body->args[i];
+    return NULL;
+}
+
+static Value *in_units(Builder *b, Value *pointer) {
+    return ir_binary_const(b, OP_LSHR, ir_cast(b, OP_BITCAST, pointer, TY_I64), ALIGNMENT_BITS);
 }
 
 static bool map_window(Search *search) {
@@ -361,7 +368,9 @@ static bool map_window(Search *search) {
     if (search->access->attr[ATTR_MASK_RUN] * search->bytes != VECTOR_BYTES)
         return refuse(search, "the mask may end a row inside 16 bytes");
     Value *origin = sample_first(&search->sampler, search->access->operands[ACCESS_POINTER]);
-    if (!origin || (!ir_is_const(counts[OUTER], search->size[OUTER]) && !guard_room(search)))
+    Value *anchor = window_anchor(search);
+    int base = anchor ? guards_value(g, anchor) : NO_NODE;
+    if (!origin || !guards_require(g, FEATURE_WINDOWS, base, VECTOR_BYTES, INT64_MAX))
         return refuse(search, "the origin depends on a loaded tile");
     for (int axis = INNER; axis <= OUTER; axis++) {
         search->map.extent[axis] = guards_const(g, search->size[axis]);
@@ -373,18 +382,16 @@ static bool map_window(Search *search) {
                             ir_cast(b, OP_ZEXT, ir_resize(b, units, TY_I32), TY_I64));
     Value *columns =
         ir_binary_const(b, OP_LSHR, coordinates[INNER], log2_ceil((uint64_t)(VECTOR_BYTES / search->bytes)));
-    Value *before = ir_binary_const(b, OP_ADD, columns, WINDOW_BASE / VECTOR_BYTES);
-    Value *start = ir_binary_const(b, OP_LSHR, ir_cast(b, OP_BITCAST, origin, TY_I64), ALIGNMENT_BITS);
-    start = ir_binary(b, OP_SUB, start, ir_binary(b, OP_ADD, rows, ir_cast(b, OP_ZEXT, before, TY_I64)));
-    Value *halves[2] = {start, ir_binary_const(b, OP_LSHR, start, WINDOW_LOW_BITS)};
+    Value *start = ir_binary(b, OP_SUB, in_units(b, origin), in_units(b, anchor));
+    start = ir_binary(b, OP_SUB, start, ir_binary(b, OP_ADD, rows, ir_cast(b, OP_ZEXT, columns, TY_I64)));
+    Value *halves[2] = {start, ir_binary_const(b, OP_LSHR, start, WINDOW_BITS)};
     for (int half = 0; half < 2; half++) {
-        int extent = 1 << (half ? WINDOW_HIGH_BITS : WINDOW_LOW_BITS);
-        coordinates[2 + half] = ir_binary_const(b, OP_AND, ir_resize(b, halves[half], TY_I32), extent - 1);
-        search->map.extent[2 + half] = guards_const(g, extent);
-        search->map.stride[2 + half] = guards_const(g, (int64_t)VECTOR_BYTES << half * WINDOW_LOW_BITS);
+        coordinates[2 + half] = ir_binary_const(b, OP_AND, ir_resize(b, halves[half], TY_I32), (1 << WINDOW_BITS) - 1);
+        search->map.extent[2 + half] = guards_const(g, 1 << WINDOW_BITS);
+        search->map.stride[2 + half] = guards_const(g, (int64_t)VECTOR_BYTES << half * WINDOW_BITS);
         search->map.box[2 + half] = 1;
     }
-    search->map.base = guards_const(g, WINDOW_BASE);
+    search->map.base = guards_node(g, PLAN_SUB, base, guards_node(g, PLAN_SREM, base, guards_const(g, VECTOR_BYTES)));
     search->map.rank = 4;
     return true;
 }

@@ -1,15 +1,12 @@
 /* Lets a kernel be set up while the one before it in the stream ends: it is launched as a dependent, and waits for that
  * one before it does anything else. It gives no early signal to the next kernel, which may not be ours. */
-#include "passes/dots.h"
 #include "passes/passes.h"
 
 void pass_dependent(Compile *c) {
     if (!feature_on(c, FEATURE_DEPENDENT) || !c->target->tensor_maps || c->options.cooperative ||
-        c->options.dependent_launch || !TUNE("PDL", 0))
+        c->options.dependent_launch)
         return;
     Builder b = ir_at_start(c, c->kernel->regions[0]);
     ir_create(&b, OP_SPECIAL, 0, NULL)->attr[0] = SPECIAL_GRID_WAIT;
-    if (TUNE("PDL", 0) == 2)
-        ir_create(&b, OP_SPECIAL, 0, NULL)->attr[0] = SPECIAL_GRID_RELEASE;
     c->plan.dependent = true;
 }

@@ -8,6 +8,7 @@
 #include "passes/dots.h"
 #include "passes/flow.h"
 #include "passes/passes.h"
+#include "passes/residency.h"
 
 enum { REGISTER_BUDGET = 196, FEWEST_TRIPS = 3 };
 
@@ -61,9 +62,13 @@ static void gather_leading(Overlap *o) {
             PUSH(&o->c->s, mmas, op);
     for (int i = 0; i < mmas.count; i++) {
         Op *mma = mmas.at[i];
-        int needs = mma->operands[2]->region == o->body ? 0 : registers_of(o, mma->results[0]);
-        bool ready = is_ready(o, mma->operands[0]) && is_ready(o, mma->operands[1]) && is_ready(o, mma->operands[2]);
-        if (i && (!ready || o->registers + needs > REGISTER_BUDGET)) {
+        bool continues = i && mma->operands[2]->op == o->last_leading;
+        int needs = continues || mma->operands[2]->region == o->body ? 0 : registers_of(o, mma->results[0]);
+        bool ready = is_ready(o, mma->operands[0]) && is_ready(o, mma->operands[1]) &&
+                     (continues || is_ready(o, mma->operands[2]));
+        /* Two warpgroups that take turns fill each other's gaps. */
+        bool pays = continues || (o->c->options.num_warps == 4 && o->registers + needs <= REGISTER_BUDGET);
+        if (i && !(ready && pays)) {
             o->registers += ready ? needs : 0;
             o->last_trailing = mma;
             continue;
@@ -228,7 +233,7 @@ static void overlap_loop(Compile *c, Op *loop) {
     for (int i = 0; i < loop->result_count; i++)
         o.registers += registers_of(&o, loop->results[i]);
     gather_leading(&o);
-    if (!o.last_trailing || is_short(loop) || !TUNE("SKEW", 1))
+    if (!o.last_trailing || is_short(loop) || (is_arithmetic_bound(trip_cost(loop)) && !TUNE("SKEW", 0)))
         return;
     o.users = ir_users(c);
     o.late = NEW_ARRAY(&c->s, bool, c->op_count);

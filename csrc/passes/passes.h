@@ -54,7 +54,7 @@ void pass_lookahead(Compile *c);
 void pass_reductions(Compile *c);
 void pass_mailboxes(Compile *c);
 void pass_allocate(Compile *c);
-void pass_widen(Compile *c); /* residency.c */
+void pass_warps(Compile *c); /* residency.c */
 void pass_dependent(Compile *c);
 void pass_barriers(Compile *c);
 void pass_report(Compile *c);

@@ -51,7 +51,7 @@ static const Pass gpu_passes[] = {
     {"lookahead", pass_lookahead},
     {"dce", pass_dce},
     {"allocate", pass_allocate},
-    {"widen", pass_widen},
+    {"warps", pass_warps},
     {"barriers", pass_barriers},
     {"turns", pass_turns},
     {"dependent", pass_dependent},

@@ -7,6 +7,7 @@
 #include "passes/pressure.h"
 
 enum { REGISTER_FILE = 65536, RESERVED_PER_BLOCK = 1024, MOST_CONSUMER_WARPS = 16 };
+enum { PRODUCT_BYTES_A_CLOCK = 4096, PLAIN_LANES = 128, SPECIAL_LANES = 16 };
 enum { MOST_REGISTERS = 255, UNCOUNTED_REGISTERS = 28 }; /* addresses, counters and temporaries */
 
 static int registers_needed(Compile *c) {
@@ -84,6 +85,36 @@ bool loop_has_arithmetic(const Op *loop) {
     return false;
 }
 
+static bool is_special_function(Opcode code) {
+    return (code >= OP_EXP && code <= OP_RSQRT) || code == OP_FDIV || code == OP_EXTERN;
+}
+
+TripCost trip_cost(const Op *loop) {
+    TripCost cost = {0, 0, 0};
+    int64_t plain = 0, special = 0;
+    FOR_OPS_DEEP (op, loop) {
+        const Type *first = op->operand_count ? op->operands[0]->type : NULL;
+        if (op->code == OP_MMA)
+            cost.products += type_elements(op->results[0]->type) * first->shape[first->rank - 1] *
+                             scalar_bytes(first->scalar) / PRODUCT_BYTES_A_CLOCK;
+        else if (op->code == OP_SHARED_SLOT)
+            cost.bytes += type_elements(first) * scalar_bytes(first->scalar);
+        else if (first && (op_is(op, ELEMENTWISE) || op->code == OP_REDUCE))
+            *(is_special_function(op->code) ? &special : &plain) += type_elements(first);
+    }
+    cost.arithmetic = MAX((plain + special) / PLAIN_LANES, special / SPECIAL_LANES);
+    return cost;
+}
+
+/* Without a producer, two blocks of 8 warps have 128 registers a thread; with one, 104. */
+static bool producer_costs_a_block(Compile *c, const Op *roles) {
+    int bytes = 0;
+    FOR_OPS (op, c->kernel->regions[0])
+        bytes += op->code == OP_SHARED_ALLOC ? (int)MIN(op->attr[ALLOC_SLOTS], 3) * shared_slot_bytes(op) : 0;
+    return c->options.num_warps == 8 && roles->attr[ROLES_WARPS] == 1 && registers_needed(c) <= 128 &&
+           bytes <= residency_room(c, 2);
+}
+
 /* Whether twice the warps would each have rows of their own in every product. */
 static bool rows_suffice(const Compile *c) {
     FOR_OPS_DEEP (op, c->kernel)
@@ -92,18 +123,22 @@ static bool rows_suffice(const Compile *c) {
     return true;
 }
 
-/* Starts again with twice the warps if the tiles of a kernel with products would spill, or if its only consumer
- * warpgroup would have a multiprocessor to itself and leave the tensor cores idle during its arithmetic. */
-void pass_widen(Compile *c) {
-    if (!feature_on(c, FEATURE_WIDEN) || c->options.num_warps >= 8 || c->options.max_registers ||
-        !flow_contains(c->kernel, OP_MMA))
-        return;
-    if (registers_needed(c) > MOST_REGISTERS)
+/* Starts again where another count of warps is better: twice as many if the tiles of a kernel with products would
+ * spill, or if one consumer warpgroup would have a multiprocessor to itself; and no producer if it displaces a whole
+ * block. */
+void pass_warps(Compile *c) {
+    bool may_widen = feature_on(c, FEATURE_WIDEN) && c->options.num_warps < 8 && !c->options.max_registers;
+    if (may_widen && flow_contains(c->kernel, OP_MMA) && registers_needed(c) > MOST_REGISTERS)
         compile_widen(c, "the live tiles would not fit in registers");
     const Op *roles = flow_roles(c);
-    if (!roles || roles->attr[ROLES_BLOCKS] > 1 || !rows_suffice(c))
+    if (!roles || roles->attr[ROLES_BLOCKS] > 1)
         return;
-    FOR_OPS_DEEP (op, roles)
-        if (op->code == OP_FOR && !flow_contains(op, OP_FOR) && loop_has_arithmetic(op))
+    FOR_OPS_DEEP (op, roles) {
+        if (op->code != OP_FOR || flow_contains(op, OP_FOR) || !loop_has_arithmetic(op))
+            continue;
+        if (may_widen && rows_suffice(c))
             compile_widen(c, "one warpgroup would leave the tensor cores idle during its arithmetic");
+        if (is_arithmetic_bound(trip_cost(op)) && producer_costs_a_block(c, roles))
+            compile_retreat(c, FEATURE_ROLES, op->loc, "a second resident block serves this loop better");
+    }
 }

@@ -19,4 +19,14 @@ bool residency_relax(Compile *c);
  */
 bool loop_has_arithmetic(const Op *loop);
 
+/* Rough clocks of a multiprocessor for one trip of a loop, and the bytes that the trip takes from rings. */
+typedef struct TripCost {
+    int64_t products, arithmetic, bytes;
+} TripCost;
+TripCost trip_cost(const Op *loop);
+/* Such a loop is held up by each warp's own instructions, so more warps help it and a skewed schedule does not. */
+static inline bool is_arithmetic_bound(TripCost cost) {
+    return cost.products && 4 * cost.arithmetic > 3 * cost.products;
+}
+
 #endif
