@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import pytest
 
 from processes import ROOT, python, write_files
-from support import SIMULATED
+from support import SIMULATED, TARGET
 
 pytestmark = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
 DEVICE = "cpu" if SIMULATED else "cuda"
@@ -42,3 +42,11 @@ def test_the_tiny_yardstick():
 @pytest.mark.skipif(not SIMULATED, reason="on a GPU this is a benchmark of its own")
 def test_libraries_agree_with_tritons_interpreter():
     assert "64 of 64 right" in python(ROOT / "benchmarks/libraries/run.py", "--device", "cpu", timeout=600)
+
+
+def test_the_tiny_rewordings_are_right_and_load_by_tma():
+    run = ROOT / "benchmarks/rewordings.py"
+    only = "wrapped$|blocks|fused|groups|weights|varlen|descriptors|odd_k"
+    printed = python(run, "--impl", "tilepy", "--device", DEVICE, "--tiny", "--only", only, timeout=600)
+    assert "9 of 9 right" in printed
+    assert TARGET != "sm_90" or all("TMA" in line and "cp.async" not in line for line in printed.splitlines()[1:10])
