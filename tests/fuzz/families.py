@@ -2,18 +2,20 @@
 
 import random
 
+from tilepy import _core
+
+from .attention import Attention, Recurrence
+from .boxes import Boxes
 from .case import Case
-from .products import Attention, Matmul, Recurrence
+from .matmul import Matmul
 from .rows import Rows
 from .statements import Statements
 
 FAMILIES = {"statements": Statements, "matmul": Matmul, "attention": Attention, "recurrence": Recurrence, "rows": Rows}
-WEIGHTS = (11, 4, 2, 1, 2)
+FAMILIES["boxes"] = Boxes
+WEIGHTS = (9, 3, 2, 1, 2, 3)
 TARGETS = {"sm_90": 14, "sm_80": 3, "sm_89": 1, "sm_100": 1, "sm_120": 1}
-FEATURES = (
-    *("signs", "wraps", "tma", "extents", "windows", "tma_store", "pipeline", "roles", "overlap"),
-    *("persistent", "clusters", "wgmma", "realign", "compact"),
-)
+FEATURES = [name for name in _core.FEATURES if name != "barriers"]
 
 
 def generate(seed, family=None, target=None):
@@ -28,6 +30,6 @@ def generate(seed, family=None, target=None):
         grid=writer.grid_shape(),
         num_warps=writer.warps(),
         num_stages=writer.pick(1, 2, 3, 3, 3, 4, 5),
-        disabled=",".join(writer.random.sample(FEATURES, writer.pick(0, 0, 0, 1, 2, 4))),
         target=target or writer.weighted(TARGETS),
+        disabled=",".join(writer.random.sample(FEATURES, writer.pick(0, 0, 0, 1, 2, 5))),
     )

@@ -1,4 +1,4 @@
-"""Kernels as libraries write them: matrix products, attention and chunked recurrences, each in a random wording."""
+"""The parts of kernels as libraries write them, each in a random wording."""
 
 import contextlib
 import dataclasses
@@ -132,6 +132,13 @@ class Products(Statements):
         )
         return f"tl.load({pointer}{f', {self.bounds(cuts, masked)}{other}' if masked else ''})", advance
 
+    def stacked_load(self, base, cuts, strides):
+        """From one of several matrices; the last is beyond the tensor."""
+        (rows, columns), which = cuts, self.pick("1", "tl.program_id(0) % 3")
+        shape, steps = f"2, {rows.limit}, {columns.limit}", f"{rows.limit} * {strides[0]}, {strides[0]}, 1"
+        window = self.let("w", f"tl.make_tensor_descriptor({base}, ({shape}), ({steps}), {1, rows.size, columns.size})")
+        return f"tl.reshape({window}.load(({which}, {rows.start}, {columns.start})), {rows.size, columns.size})"
+
     def operand(self, dtype, *cuts, flipped=0.25):
         """A tile of a new matrix, which with that probability is stored transposed."""
         shape, flip = (cuts[0].size, cuts[1].size), self.chance(flipped)
@@ -141,7 +148,9 @@ class Products(Statements):
         by_strides = flip and style != "descriptor" and self.chance(0.6)
         if by_strides:
             stored, strides = cuts, strides[::-1]
-        if style == "descriptor":
+        if style == "descriptor" and self.chance(0.2):
+            text, advance = self.stacked_load(base, stored, strides), ""
+        elif style == "descriptor":
             window = self.window(style, base, stored, strides, None)
             text, advance = f"{window}.load(({stored[0].start}, {stored[1].start}))", ""
         elif style == "block":
@@ -233,242 +242,3 @@ class Products(Statements):
         at = f"({cut.start} + tl.arange(0, {cut.size}))"
         batch = self.batch and f" + {self.batch} * {cut.size * self.tiles_in(cut)}"
         self.emit(f"tl.store({self.buffer('y', dtype)}{batch} + {at}, {text}, {at} < {cut.limit})")
-
-
-class Matmul(Products):
-    def place_tile(self, tile, m, n):
-        across, down = f"tl.cdiv({n.limit}, {n.size})", f"tl.cdiv({m.limit}, {m.size})"
-        if self.chance(0.5):
-            return self.let("m", f"{tile} // {across}"), self.let("c", f"{tile} % {across}")
-        band = self.pick(2, 8)
-        first = self.let("f", f"{tile} // ({band} * {across}) * {band}")
-        height = self.let("h", f"min({down} - {first}, {band})")
-        inside = f"{tile} % ({band} * {across})"
-        return self.let("m", f"{first} + {inside} % {height}"), self.let("c", f"{inside} // {height}")
-
-    def dequantized(self, dtype, k, n):
-        stream = self.operand("int8", k, n)
-        unpacked = self.pick(stream.load.text, f"(({stream.load.text} >> 1) & 3)") + f".to(tl.{dtype})"
-        if self.chance(0.5):
-            unpacked = f"({unpacked} * {self.let('s', self.vector(dtype, n))}[None, :])"
-        return Stream(Value(unpacked, dtype, stream.load.shape, DATA_BOUND**2), stream.advance)
-
-    def inner_loop(self, dtype, totals, m, n, k, bounds):
-        k, header = self.steps(k, *bounds)
-        quantized = dtype in ("float16", "bfloat16") and self.chance(0.12)
-        streams = [self.operand(dtype, m, k)]
-        streams += [
-            self.dequantized(dtype, k, n) if quantized else self.operand(dtype, k, n, flipped=0.5) for _ in totals
-        ]
-        with self.trips(header, streams):
-            a, *others = [self.fetch(stream) for stream in streams]
-            for total, b in zip(totals, others):
-                if self.chance(0.08):
-                    scale = f"tl.load({self.input(total.dtype)} + {k.start} // {k.size})"
-                    factor = self.pick(scale, f"{self.vector(total.dtype, m)}[:, None] * {scale}")
-                    self.emit(f"{total.text} += {self.product(a, b).text} * {factor}")
-                    continue
-                sparse = self.chance(0.04)
-                with (
-                    self.nested(f"if tl.load({self.input('int32')} + {k.start}) > -2:")
-                    if sparse
-                    else contextlib.nullcontext()
-                ):
-                    self.add_product(total, a, b)
-
-    def epilogue(self, total, m, n):
-        name, dtype = total.text, total.dtype
-        for _ in range(self.pick(0, 0, 0, 1, 1, 2)):
-            kind = self.pick("bias", "rows", "relu", "residual", "centre")
-            if kind == "residual":
-                self.emit(
-                    f"{name} += {self.operand(self.pick('float16', 'int8', dtype), m, n).load.text}.to(tl.{dtype})"
-                )
-            elif kind == "bias":
-                self.emit(f"{name} += {self.vector(dtype, n)}[None, :]")
-            elif kind == "rows":
-                self.emit(f"{name} *= {self.vector(dtype, m)}[:, None]")
-            elif kind == "relu":
-                self.emit(f"{name} = tl.where({name} >= 0, {name}, {name} * 2)")
-            else:
-                self.emit(f"{name} -= {self.pick(f'tl.max({name}, 1)[:, None]', f'tl.min({name}, 0)[None, :]')}")
-
-    def one_tile(self, dtype, m, n, k, splits):
-        kind = {"int8": "int32", "float64": "float64"}.get(dtype, "float32")
-        totals = [self.zeros(kind, m, n) for _ in range(1 + (m.size * n.size <= 8192 and self.chance(0.12)))]
-        bounds = ()
-        if splits > 1:
-            share = f"tl.cdiv({k.limit}, {splits * k.size}) * {k.size}"
-            first = self.let("f", f"tl.program_id(2) * {share}")
-            bounds = (first, f"tl.minimum({first} + {share}, {k.limit})")
-        elif self.chance(0.1):
-            bounds = ("0", f"tl.minimum({self.pick(m.start, n.start)}, {k.limit})")
-        with (
-            self.nested(f"for {self.name('i')} in range({self.number(2)}):")
-            if self.chance(0.06)
-            else contextlib.nullcontext()
-        ):
-            for _ in range(1 + self.chance(0.1)):
-                self.inner_loop(dtype, totals, m, n, k, bounds)
-        if len(totals) > 1:
-            self.emit(f"{totals[0].text} = tl.maximum({totals[0].text}, {totals[1].text})")
-        self.epilogue(totals[0], m, n)
-        self.write(totals[0], m, n, atomic=splits > 1)
-
-    def kernel(self):
-        dtype = self.factor_dtype()
-        sizes = (16, 32, 64, 64, 64, 64, 128, 128) if DTYPES[dtype].itemsize < 4 else (16, 32, 64, 64)
-        m, n = (self.cut(self.pick(*sizes), 1, 1, 2, 2, 3) for _ in range(2))
-        if m.size == 64 and self.chance(0.15):
-            n = self.cut(self.pick(256, 256, 48, 96, 8), 1, 2)
-        k = self.cut(self.pick(32, 64, 64, 128 if "8" in dtype else 16), 0, 1, 2, 3, 3, 4, 5, 7)
-        for cut in (m, n):
-            if not cut.extent:
-                cut.extent, cut.limit = cut.size, self.argument(cut.size)
-        tiles, order = self.tiles_in(m) * self.tiles_in(n), self.weighted({"line": 5, "plane": 3, "persistent": 2})
-        self.axes = {"line": [tiles], "plane": [self.tiles_in(m), self.tiles_in(n)]}.get(order, [self.pick(1, 2, 3)])
-        splits = 2 if self.chance(0.1) else 1
-        if splits > 1:
-            self.axes = [*self.axes, 1][:2] + [splits]
-        elif tiles < 5 and self.chance(0.25):
-            self.add_batch(self.pick(len(self.axes), 2))
-        count = f"tl.cdiv({m.limit}, {m.size}) * tl.cdiv({n.limit}, {n.size})"
-        header = f"for tile in tl.range(tl.program_id(0), {count}, tl.num_programs(0), flatten={self.chance(0.5)}):"
-        with self.nested(header) if order == "persistent" else contextlib.nullcontext():
-            if order == "plane":
-                row, column = "tl.program_id(0)", "tl.program_id(1)"
-            else:
-                row, column = self.place_tile("tile" if order == "persistent" else "tl.program_id(0)", m, n)
-            if self.chance(0.06):
-                self.emit(f"if {row} + {column} == {self.number(1)}:")
-                self.emit(f"    {'continue' if order == 'persistent' else 'return'}")
-            self.one_tile(dtype, m.at(f"({row} * {m.size})"), n.at(f"({column} * {n.size})"), k, splits)
-        return "\n".join(self.lines)
-
-
-class Attention(Products):
-    """The exponents are clamped to small whole numbers, so that all sums stay exact."""
-
-    def weights(self, exponent, dtype):
-        text = self.let("v", f"tl.exp2(tl.minimum(tl.maximum({exponent}, 0.0), 3.0))")
-        return text, Value(f"{text}.to(tl.{dtype})", dtype, self.scores_shape, 8)
-
-    def scores(self, fixed, moving, rows, keys, causal):
-        scores = self.let("v", self.product(fixed, moving).text)
-        self.scores_shape = (rows.size, keys.size)
-        if self.chance(0.12):
-            bias = self.operand("float16", rows, keys.at(keys.start, moves=False), flipped=0)
-            self.emit(f"{scores} += {bias.load.text}.to(tl.float32)")
-        if causal or self.chance(0.3):
-            columns = self.along(keys, keys.start, 1)
-            kept = f"{self.along(rows, rows.start, 0)} >= {columns}" if causal else f"{columns} < {keys.limit}"
-            self.emit(f"{scores} = tl.where({kept}, {scores}, {self.pick('-1000.0', 'float(' + repr('-inf') + ')')})")
-        return scores
-
-    def forward_loop(self, q, state, rows, keys, depths, bounds, causal):
-        (total, top, mass), (keys, header) = state, self.steps(keys, *bounds)
-        streams = [self.operand(q.dtype, depths[0], keys, flipped=0.85), self.operand(q.dtype, keys, depths[1])]
-        with self.trips(header, streams):
-            k, early = self.fetch(streams[0]), self.chance(0.3) and self.fetch(streams[1])
-            scores = self.scores(q, k, rows, keys, causal)
-            new_top = self.let("v", f"tl.maximum({top}, tl.max({scores}, 1))")
-            wide, p = self.weights(f"{scores} - {new_top}[:, None] + 3.0", q.dtype)
-            fade = self.let("v", f"tl.exp2(tl.minimum({new_top} - {top}, 1.0))")
-            self.emit(f"{mass} = {mass} * {fade} + tl.sum({wide}, 1)")
-            self.emit(f"{total.text} = {total.text} * {fade}[:, None]")
-            self.add_product(total, p, early or self.fetch(streams[1]))
-            self.emit(f"{top} = {new_top}")
-
-    def forward(self, dtype, rows, keys, depths):
-        q, total = (
-            self.fetch(self.operand(dtype, rows, depths[0], flipped=0.05)),
-            self.zeros("float32", rows, depths[1]),
-        )
-        if "8" not in dtype and self.chance(0.25):
-            self.emit(f"{q.text} = ({q.text}.to(tl.float32) * 2.0).to(tl.{dtype})")
-        top, mass = self.let("v", f"tl.full(({rows.size},), -500.0, tl.float32)"), self.zeros("float32", rows).text
-        diagonal = f"tl.minimum({rows.start} // {keys.size} * {keys.size}, {keys.limit})"
-        end = f"tl.minimum({rows.start} + {rows.size}, {keys.limit})"
-        loaded = f"tl.minimum((tl.load({self.input('int32')} + {rows.start}) + 3) * {keys.size // 2}, {keys.limit})"
-        plans = {(((), False),): 5, ((("0", end), True),): 2, ((("0", loaded), False),): 1}
-        plans[(("0", diagonal), False), ((diagonal, end), True)] = 3
-        for bounds, causal in self.weighted(plans):
-            self.forward_loop(q, (total, top, mass), rows, keys, depths, bounds, causal)
-        if self.chance(0.5):
-            self.emit(f"{total.text} -= {mass}[:, None]")
-        self.write(total, rows, depths[1])
-        self.write_vector(f"{top} + {mass}", "float32", rows)
-
-    def backward(self, dtype, rows, others, depths):
-        k, v = (self.fetch(self.operand(dtype, rows, depth, flipped=0.05)) for depth in depths)
-        dk, dv = (self.zeros("float32", rows, depth) for depth in depths)
-        causal = self.chance(0.4)
-        others, header = self.steps(others, *[f"{rows.start} // {others.size} * {others.size}"] * causal)
-        streams = [self.operand(dtype, others, depth, flipped=0.1) for depth in depths]
-        add_to_dq = self.chance(0.3) and self.output("float32", others, depths[0], atomic=True)
-        with self.trips(header, streams):
-            q, grad = (self.fetch(stream) for stream in streams)
-            scores = self.scores(k, q.but(f"tl.trans({q.text})"), rows, others, causal)
-            wide, p = self.weights(f"{scores} - {self.vector('float32', others)}[None, :]", dtype)
-            self.add_product(dv, p, grad)
-            dp = self.product(v, grad.but(f"tl.trans({grad.text})")).text
-            ds = p.but(self.let("v", f"tl.minimum(tl.maximum({wide} * {dp}, -8.0), 8.0).to(tl.{dtype})"))
-            self.add_product(dk, ds, q)
-            if add_to_dq:
-                add_to_dq(self.product(ds.but(f"tl.trans({ds.text})"), k).text, others, depths[0])
-        self.write(dk, rows, depths[0])
-        self.write(dv, rows, depths[1])
-
-    def depth(self, *sizes):
-        size = self.pick(*sizes)
-        extent = size - 16 * (self.ragged and size > 32 and self.chance(0.3))
-        return Cut(size, extent, self.number(extent))
-
-    def kernel(self):
-        dtype = self.weighted({"float16": 10, "bfloat16": 5, "float32": 1, "float8e4nv": 1})
-        least, most = 32 if "8" in dtype else 16, 64 if dtype == "float32" else 128
-        rows = self.cut(self.pick(32, 64, 64, 64, most), 1, 2, 2, 3)
-        keys = self.cut(self.pick(least, 32, 64, 64, most), 0, 1, 2, 3, 3, 4, 5)
-        depths = [self.depth(least, 32, 64, 64, most)] * 2
-        if self.chance(0.2):
-            depths[1] = self.depth(least, 32, 64)
-        self.axes = [self.tiles_in(rows)]
-        if self.chance(0.4):
-            self.add_batch(1)
-        block = self.let("m", self.pick("tl.program_id(0)", "tl.num_programs(0) - 1 - tl.program_id(0)"))
-        self.pick(self.forward, self.forward, self.backward)(dtype, rows.at(f"({block} * {rows.size})"), keys, depths)
-        return "\n".join(self.lines)
-
-
-class Recurrence(Attention):
-    """Linear attention: the carried state is both the result of one dot and a factor of the next."""
-
-    def kernel(self):
-        dtype = self.pick("float16", "bfloat16", "bfloat16", "float32")
-        inner, outer = self.depth(16, 32, 64, 64), self.cut(self.pick(16, 32, 64, 64), 1, 2)
-        self.axes = [self.tiles_in(outer)]
-        if self.chance(0.5):
-            self.add_batch(1)
-        outer, state = outer.at(f"(tl.program_id(0) * {outer.size})"), self.zeros("float32", inner, outer)
-        if self.chance(0.4):
-            self.emit(f"{state.text} += {self.operand('float32', inner, outer).load.text}")
-        time, header = self.steps(self.cut(self.pick(16, 32, 64, 64), 0, 1, 2, 3, 4, 5))
-        streams = [self.operand(dtype, *cuts) for cuts in ((time, inner), (inner, time), (time, outer))]
-        write = self.output(self.pick("float32", dtype), time, outer)
-        with self.trips(header, streams):
-            q, k, v = (self.fetch(stream) for stream in streams)
-            narrow = self.factor(state.but(state.text, bound=2**20), dtype)
-            out = self.product(q, narrow)
-            out = out.but(self.let("v", out.text))
-            if self.chance(0.6):
-                below = f"{self.along(time, '0', 0)} >= {self.along(time, '0', 1)}"
-                within = self.product(q, k)
-                self.add_product(out, self.factor(within.but(f"tl.where({below}, {within.text}, 0.0)"), dtype), v)
-            write(out.text, time, outer)
-            if self.chance(0.4):
-                self.emit(f"{v.text} -= {self.factor(out, dtype).text}")
-            if self.chance(0.5):
-                self.emit(f"{state.text} *= (tl.load({self.input('int32')} + {time.start}) % 2).to(tl.float32)")
-            self.add_product(state, k, v)
-        self.write(state, inner, outer)
-        return "\n".join(self.lines)
