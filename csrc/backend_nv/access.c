@@ -2,7 +2,7 @@
 #include "backend_nv/access.h"
 
 #include "lower/arithmetic.h"
-#include "lower/coverage.h"
+#include "passes/realign.h"
 #include "passes/scratch.h"
 
 enum { MAX_WORDS = 4, MAX_VECTOR = 16 };
@@ -20,7 +20,8 @@ static Access describe(Lower *l, Op *op) {
     Scalar scalar = op->operands[ACCESS_VALUE]->type->scalar;
     Access a = {l, &l->e, op, scalar, scalar_bytes(scalar), op->layout ? layout_registers(op->layout) : 1, 1, 1, NULL};
     uint32_t registers = op->layout ? op->layout->register_mask : 0, inner = 0;
-    for (uint32_t bits = group_bits(op, op->attr[ATTR_VECTOR]); bits & -bits & registers; bits &= bits - 1)
+    int64_t widest = access_is_realigned(op, op->layout) ? MAX_VECTOR / a.bytes : op->attr[ATTR_VECTOR];
+    for (uint32_t bits = group_bits(op, widest); bits & -bits & registers; bits &= bits - 1)
         inner |= bits & -bits;
     a.vector = 1 << __builtin_popcount(inner);
     a.mask_run = (int)MIN(MAX(op->attr[ATTR_MASK_RUN], 1), a.vector);
@@ -51,7 +52,7 @@ static int per_word(const Access *a, int count) {
 }
 
 /* PTX has no 8-bit registers. */
-static int pack(const Access *a, int count, const Reg *elements, Reg *words) {
+int access_pack_elements(const Access *a, int count, const Reg *elements, Reg *words) {
     int share = per_word(a, count);
     for (int i = 0; i < count; i += share)
         words[i / share] = emit_pack(a->e, a->scalar, share, elements + i);
@@ -64,7 +65,7 @@ int access_pack(const Access *a, int operand, int element, int count, Reg *words
     Reg elements[MAX_VECTOR];
     for (int i = 0; i < count; i++)
         elements[i] = access_operand(a, operand, element + i);
-    return pack(a, count, elements, words);
+    return access_pack_elements(a, count, elements, words);
 }
 
 void access_unpack(const Access *a, int count, const Reg *words, Reg *elements) {
@@ -147,11 +148,15 @@ void instruction_inputs(const Access *a, Instruction *i, int count, const Reg *w
 }
 
 /* A run of consecutive addresses takes one pointer, and the instruction adds a constant. */
-void instruction_address(const Access *a, Instruction *i, int element) {
+Place access_place(const Access *a, int element) {
     uint32_t run = group_bits(a->op, MAX(a->op->attr[ATTR_RUN], a->vector)), offset = a->offsets[element];
     Reg pointer = lower_element(a->l, a->op->operands[ACCESS_POINTER], a->op->layout, offset & ~run);
-    int distance = run ? (int)((offset & run) / (run & -run)) * a->bytes : 0;
-    text_printf(&a->l->c->s, &i->text, distance ? "[$%d+%d]" : "[$%d]", add_input(a, i, pointer), distance);
+    return (Place){pointer, run ? (int)((offset & run) / (run & -run)) * a->bytes : 0, false};
+}
+
+void instruction_address(const Access *a, Instruction *i, Place place) {
+    text_printf(&a->l->c->s, &i->text, place.distance ? "[$%d+%d]" : "[$%d]", add_input(a, i, place.pointer),
+                place.distance);
 }
 
 void instruction_emit(const Access *a, Instruction *i, Reg predicate, Reg *words) {
@@ -176,8 +181,7 @@ void instruction_emit(const Access *a, Instruction *i, Reg predicate, Reg *words
 
 /* ---- Loads and stores ---- */
 
-/* One load into `words`, or store from them, of `count` elements. */
-static void transfer(const Access *a, int element, int count, Reg predicate, Reg *words) {
+void access_transfer(const Access *a, Place place, int count, Reg predicate, Reg *words) {
     static const char *const caches[] = {"", ".ca", ".cg", ".cs", ".cv", ".wb", ".wt"};
     static const char *const evictions[] = {"", "evict_first", "evict_last"};
     Session *s = &a->l->c->s;
@@ -189,14 +193,15 @@ static void transfer(const Access *a, int element, int count, Reg predicate, Reg
     text_printf(s, &i.text, "%s%s.global%s", is_load ? "ld" : "st", is_volatile ? ".volatile" : "", caches[cache]);
     if (evict && !cache) /* PTX takes one or the other */
         text_printf(s, &i.text, ".L1::%s", evictions[evict]);
-    text_printf(s, &i.text, "%s%s.b%d ", evict ? ".L2::cache_hint" : "",
+    /* The simulator lets a load with this harmless hint hang over the end of a tensor. */
+    text_printf(s, &i.text, "%s%s%s.b%d ", evict ? ".L2::cache_hint" : "", is_load && place.overhangs ? ".L2::64B" : "",
                 word_count == 4   ? ".v4"
                 : word_count == 2 ? ".v2"
                                   : "",
                 8 * share * a->bytes);
     if (is_load)
         instruction_outputs(a, &i, LLVMTypeOf(words[0]), word_count);
-    instruction_address(a, &i, element);
+    instruction_address(a, &i, place);
     if (!is_load)
         instruction_inputs(a, &i, word_count, words);
     if (evict) {
@@ -206,7 +211,7 @@ static void transfer(const Access *a, int element, int count, Reg predicate, Reg
     instruction_emit(a, &i, predicate, words);
 }
 
-static Coverage coverage_of(const Access *a, int element) {
+Coverage access_coverage(const Access *a, int element) {
     if (a->mask_run < a->vector)
         return lower_coverage(a->l, a->op->operands[ACCESS_MASK], a->op->layout, a->offsets[element],
                               a->offsets[a->vector - 1]);
@@ -223,13 +228,13 @@ static void transfer_parts(const Access *a, const Reg *is_partial, Reg (*words)[
         access_unpack(a, a->vector, words[v], elements);
         for (int i = 0; i < a->vector; i += a->mask_run) {
             int element = v * a->vector + i;
-            pack(a, a->mask_run, elements + i, part);
-            transfer(a, element, a->mask_run, access_both(a, is_partial[v], access_operand(a, ACCESS_MASK, element)),
-                     part);
+            access_pack_elements(a, a->mask_run, elements + i, part);
+            access_transfer(a, access_place(a, element), a->mask_run,
+                            access_both(a, is_partial[v], access_operand(a, ACCESS_MASK, element)), part);
             if (a->op->code == OP_LOAD)
                 access_unpack(a, a->mask_run, part, elements + i);
         }
-        pack(a, a->vector, elements, words[v]);
+        access_pack_elements(a, a->vector, elements, words[v]);
     }
 }
 
@@ -244,9 +249,9 @@ static void load_or_store(const Access *a) {
     Reg(*words)[MAX_WORDS] = tp_alloc(s, sizeof *words * (size_t)vectors);
     Reg *is_partial = NEW_ARRAY(s, Reg, vectors), none = LLVMConstNull(e->i1), any_partial = none;
     for (int v = 0; v < vectors; v++) {
-        Coverage coverage = coverage_of(a, v * a->vector);
+        Coverage coverage = access_coverage(a, v * a->vector);
         word_count = access_pack(a, ACCESS_VALUE, v * a->vector, a->vector, words[v]);
-        transfer(a, v * a->vector, a->vector, access_both(a, coverage.all, active), words[v]);
+        access_transfer(a, access_place(a, v * a->vector), a->vector, access_both(a, coverage.all, active), words[v]);
         is_partial[v] = none;
         if (coverage.all != coverage.any) {
             is_partial[v] = access_both(a, coverage.any, LLVMBuildNot(e->b, coverage.all, ""));
@@ -277,7 +282,9 @@ static void load_or_store(const Access *a) {
 
 void nv_lower_access(Lower *l, Op *op) {
     Access a = describe(l, op);
-    if (op->code == OP_LOAD || op->code == OP_STORE)
+    if (access_is_realigned(op, op->layout))
+        access_realigned(&a);
+    else if (op->code == OP_LOAD || op->code == OP_STORE)
         load_or_store(&a);
     else
         access_atomic(&a);

@@ -46,7 +46,7 @@ static Reg compare_and_swap(const Atomic *t, int element, Reg predicate, Reg exp
     Reg old = LLVMConstNull(LLVMTypeOf(desired));
     text_printf(&a->l->c->s, &i.text, "atom.%s.%s.global.cas.b%d ", t->order, t->scope, 8 * a->bytes);
     instruction_outputs(a, &i, LLVMTypeOf(desired), 1);
-    instruction_address(a, &i, element);
+    instruction_address(a, &i, access_place(a, element));
     instruction_inputs(a, &i, 1, &expected);
     instruction_inputs(a, &i, 1, &desired);
     instruction_emit(a, &i, predicate, &old);
@@ -102,7 +102,7 @@ static void update(const Atomic *t, int element, int count, Reg predicate, Reg *
                     operation_of(a, count, word_count));
         if (t->returns)
             instruction_outputs(a, &i, LLVMTypeOf(words[0]), word_count);
-        instruction_address(a, &i, element);
+        instruction_address(a, &i, access_place(a, element));
         instruction_inputs(a, &i, word_count, words);
         for (int k = 0; k < word_count; k++)
             words[k] = emit_int_like(words[k], 0);

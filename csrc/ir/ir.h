@@ -116,7 +116,8 @@ enum {
     ATTR_MASK_RUN, /* this many share a mask; at most ATTR_VECTOR */
     ATTR_CACHE,
     ATTR_EVICT,
-    ATTR_VOLATILE,
+    ATTR_VOLATILE, /* loads only */
+    ATTR_REALIGN,  /* see passes/realign.c */
     ATTR_ORDER = ATTR_CACHE,
     ATTR_SCOPE,
     ATTR_ATOMIC_KIND,

@@ -4,6 +4,7 @@
 #include "ir/layout.h"
 #include "passes/flow.h"
 #include "passes/passes.h"
+#include "passes/realign.h"
 #include "passes/scratch.h"
 
 typedef struct Site {
@@ -68,6 +69,8 @@ static bool is_blind_atomic(const Barriers *b, const Op *op) {
 static bool same_threads(const Op *x, const Op *y, bool earlier_trip) {
     if (!x->layout && !y->layout)
         return op_is(x, WRITES) && op_is(y, WRITES); /* the first thread does both */
+    if (x->code == OP_STORE && access_is_realigned(x, x->layout))
+        return false; /* threads write each other's elements */
     const Value *pointer = x->operands[ACCESS_POINTER];
     const Op *loop = flow_enclosing_loop(pointer->op ? pointer->op : x);
     return pointer == y->operands[ACCESS_POINTER] && x->layout == y->layout && !(earlier_trip && loop) &&

@@ -1,6 +1,7 @@
 #include "passes/layout_costs.h"
 
 #include "passes/exchange.h"
+#include "passes/realign.h"
 
 enum { BARRIER_COST = 40, FORBIDDEN = 1 << 24 };
 
@@ -66,7 +67,10 @@ static const Layout *coalesced(Compile *c, const Op *op, int on_axis) {
     /* A copy moves at least 4 bytes a thread, even if some threads then have nothing to do. */
     int least = op->code == OP_COPY_ASYNC ? log2_ceil((uint64_t)MAX(4 / scalar_bytes(type->scalar), 1)) : 0;
     int used = MIN(thread_bits, type_index_bits(type) - least);
-    const Layout *layout = spread(c, type, used, axis, widest_vector(op), on_axis);
+    bool realigns = (op->code == OP_LOAD || op->code == OP_STORE) && op->attr[ATTR_REALIGN] &&
+                    scalar_bytes(type->scalar) << spare_bits(type, thread_bits) >= 16;
+    const Layout *layout =
+        spread(c, type, used, axis, realigns ? 16 / scalar_bytes(type->scalar) : widest_vector(op), on_axis);
     return layout_get(c, layout->index_bits, thread_bits, layout->thread);
 }
 
@@ -103,7 +107,8 @@ static int64_t global_cost(const Compile *c, const Op *op, const Layout *layout)
     const Type *type = element_type(op);
     int axis = (int)op->attr[ATTR_AXIS], shift = type_axis_shift(type, axis), size = scalar_bytes(type->scalar);
     int vector = 1, lines = 1, sectors = 1, in_sector = 1;
-    while (vector < widest_vector(op) && layout->register_mask >> shift & (uint32_t)vector)
+    bool realigned = access_is_realigned(op, layout);
+    while (vector < (realigned ? 16 / size : widest_vector(op)) && layout->register_mask >> shift & (uint32_t)vector)
         vector *= 2;
     if (op->code == OP_COPY_ASYNC && vector * size < 4)
         return FORBIDDEN;
@@ -116,7 +121,7 @@ static int64_t global_cost(const Compile *c, const Op *op, const Layout *layout)
     }
     bool partial = vector * size * in_sector < MIN(32, type->shape[axis] * size);
     int each = 2 + MAX(lines, sectors / 4) + (partial && op_is(op, WRITES) ? sectors / 2 : 0);
-    return (int64_t)layout_registers(layout) / vector * each;
+    return (int64_t)layout_registers(layout) / vector * (realigned ? 2 * each + 3 : each);
 }
 
 static int64_t detour_cost(const Op *op, const Layout *around, const Layout *own) {

@@ -41,6 +41,7 @@ void pass_roles(Compile *c);
 void pass_overlap(Compile *c);
 void pass_turns(Compile *c);
 void pass_prefetch(Compile *c);
+void pass_realign(Compile *c);
 void pass_bounds(Compile *c);
 void pass_layouts(Compile *c);
 void pass_box_stores(Compile *c);

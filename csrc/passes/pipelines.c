@@ -37,6 +37,7 @@ static const Pass gpu_passes[] = {
     {"dce", pass_dce},
     {"roles", pass_roles},
     {"prefetch", pass_prefetch},
+    {"realign", pass_realign},
     {"bounds", pass_bounds},
     {"overlap", pass_overlap},
     {"spread", pass_spread},

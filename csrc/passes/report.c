@@ -2,6 +2,7 @@
  * allow. Needs layouts, and changes nothing. */
 #include "passes/exchange.h"
 #include "passes/passes.h"
+#include "passes/realign.h"
 #include "passes/scratch.h"
 
 static const char *describe_move(Compile *c, const Layout *layout, const SharedTile *tile, const Type *type,
@@ -35,7 +36,9 @@ static void report_vector(Compile *c, const Op *op) {
     int shift = type_axis_shift(type, (int)op->attr[ATTR_AXIS]), vector = 1;
     while (vector < op->attr[ATTR_VECTOR] && op->layout->register_mask >> shift & (uint32_t)vector)
         vector *= 2;
-    if (vector < op->attr[ATTR_VECTOR])
+    if (access_is_realigned(op, op->layout))
+        compile_remark(c, op->loc, "%s: realigned to vectors of 16 bytes", op_table[op->code].name);
+    else if (vector < op->attr[ATTR_VECTOR])
         compile_remark(c, op->loc, "%s: narrowed to %d bytes, as %s", op_table[op->code].name,
                        vector * scalar_bytes(type->scalar),
                        layout_registers(op->layout) == vector ? "the tile has no more for each thread"

@@ -2,6 +2,7 @@
 #include "passes/scratch.h"
 
 #include "passes/exchange.h"
+#include "passes/realign.h"
 
 enum { LEAST_SCRATCH = 16 };
 
@@ -42,6 +43,8 @@ int scratch_bytes(Compile *c, const Op *op, bool result_used) {
     case OP_ATOMIC:
     case OP_CAS:
         return result_used && (!op->layout || layout_copy_bits(op->layout)) ? whole_tile(op->results[0]->type) : 0;
+    case OP_STORE:
+        return access_is_realigned(op, op->layout) ? whole_tile(op->operands[ACCESS_VALUE]->type) / 16 * 17 + 32 : 0;
     case OP_LOAD: return op->attr[ATTR_VOLATILE] && !op->results[0]->type->rank ? LEAST_SCRATCH : 0;
     default: return 0;
     }

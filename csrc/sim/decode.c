@@ -97,6 +97,7 @@ static const Word modifiers[] = {
     {"arrive", WORD_FLAG, HAS_ARRIVE},
     {"red", WORD_FLAG, HAS_RED},
     {"cg", WORD_FLAG, HAS_CG},
+    {"L2::64B", WORD_FLAG, MAY_OVERHANG},
 };
 
 /* Defaults, hints, and orderings that a machine with one memory keeps anyway. */
@@ -130,7 +131,6 @@ static const char *const without_effect[] = {
     "L2::evict_unchanged",
     "L2::evict_first",
     "L2::evict_last",
-    "L2::64B",
     "L2::128B",
     "L2::256B",
     "fractional",

@@ -175,14 +175,37 @@ void sim_pack_lane(const Warp *w, const Operand *values, uint32_t lane, int elem
         write_element(data, element_bytes, lane_get(w, values->list[i], lane));
 }
 
+/* If the bytes lie only partly in tensors, copies them with ones for the rest, which read as NaN or -1. */
+static bool read_overhanging(const Warp *w, uint64_t address, uint32_t bytes, uint8_t *copy) {
+    const SimLaunch *launch = w->run->launch;
+    bool touches = false;
+    if (address % bytes || covers(w->run->recent[false], address, bytes))
+        return false;
+    memset(copy, UINT8_MAX, bytes);
+    for (const SimBuffer *b = launch->buffers; b < launch->buffers + launch->buffer_count; b++) {
+        uint64_t begin = MAX(address, b->begin), end = MIN(address + bytes, b->end);
+        if (covers(b, address, bytes))
+            return false;
+        if (begin < end)
+            memcpy(copy + (begin - address), (const void *)(uintptr_t)begin, end - begin);
+        touches |= begin < end;
+    }
+    return touches;
+}
+
 Step sim_load(Warp *w, const Instr *in, uint32_t mask) {
     int bits = ptx_bits(in->type[0]), size = bits / 8;
     uint32_t bytes = (uint32_t)size * in->vector;
     bool is_signed = ptx_is_signed(in->type[0]);
     const uint8_t *from[LANES];
     uint64_t values[LANES], seen = 0;
+    uint8_t copies[LANES][16];
+    bool overhangs = in->flags & MAY_OVERHANG && in->space[0] == SPACE_GLOBAL && bytes == sizeof *copies;
     EACH_ACTIVE (l, mask) {
-        Target t = locate(w, l, in->space[0], lane_address(w, &in->arg[1], l), bytes, false);
+        uint64_t address = lane_address(w, &in->arg[1], l);
+        Target t = overhangs && read_overhanging(w, address, bytes, copies[l])
+                       ? (Target){.bytes = copies[l]}
+                       : locate(w, l, in->space[0], address, bytes, false);
         if (t.shared.block)
             sim_note_read(w, stamp_now(w, l, ACCESS_READ), t.shared, bytes);
         from[l] = t.bytes;
