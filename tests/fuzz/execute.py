@@ -110,6 +110,8 @@ def launch(case, buffers):
 
 
 def difference(name, wanted, got):
+    if wanted.tobytes() == got.tobytes():
+        return ""
     wide = np.int64 if wanted.dtype.kind in "iu" else np.float64
     wanted, got = wanted.astype(wide), got.astype(wide)
     wrong = np.flatnonzero(wanted != got)

@@ -40,6 +40,7 @@ class Expressions:
         self.random, self.sizes = random, sizes
         self.scalars, self.buffers = {}, {}
         self.variables = []  # in scope
+        self.largest = 1  # of the tiles, in elements
         self.in_place = False  # whether the kernel may write its inputs
         self.counters = ["pid"]  # small scalars that are not negative
 
@@ -408,6 +409,7 @@ class Expressions:
         return self.cast(result, dtype)
 
     def expression(self, dtype, shape, depth):
+        self.largest = max(self.largest, math.prod(shape))
         if depth <= 0 or self.chance(0.15):
             return self.leaf(dtype, shape, depth)
         own = self.logic if dtype == "int1" else self.float_arithmetic if dtype in EXACT else self.int_arithmetic

@@ -36,7 +36,7 @@ class Products(Statements):
         return self.axes
 
     def warps(self):
-        return self.pick(4, 4, 4, 4, 8, 8, 8, 2)
+        return self.enough_warps(4, 4, 4, 4, 8, 8, 8, 2)
 
     def let(self, prefix, text):
         name = self.name(prefix)
@@ -142,6 +142,7 @@ class Products(Statements):
     def operand(self, dtype, *cuts, flipped=0.25):
         """A tile of a new matrix, which with that probability is stored transposed."""
         shape, flip = (cuts[0].size, cuts[1].size), self.chance(flipped)
+        self.largest = max(self.largest, 2 * shape[0] * shape[1])
         stored = cuts[::-1] if flip else cuts
         style = self.style_for(dtype, stored)
         base, strides = self.matrix("x", dtype, stored, style)

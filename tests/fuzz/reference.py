@@ -1,7 +1,7 @@
 """Runs a kernel's source as plain Python, with a `tl` made of NumPy."""
 
-import ast
 import builtins
+import re
 
 import numpy as np
 
@@ -81,6 +81,7 @@ class Language:
     def count_trip(self):
         self.trips += 1
         need(self.trips < MAX_TRIPS, "too many trips")
+        return True
 
     def range(self, *bounds, **options):
         wide = any(getattr(bound, "dtype", None) == "int64" for bound in bounds)
@@ -253,11 +254,7 @@ class Language:
 
 
 def compiled(source):
-    tree = ast.parse(source)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.While):
-            node.body.insert(0, ast.parse("tl.count_trip()").body[0])
-    return compile(tree, "<reference>", "exec")
+    return compile(re.sub(r"\bwhile (.*):", r"while tl.count_trip() and (\1):", source), "<reference>", "exec")
 
 
 def evaluate(case, **names_in_scope):
@@ -280,4 +277,5 @@ def evaluate(case, **names_in_scope):
         raise Undefined(repr(error)) from error
     for buffer in buffers.values():
         buffer.check_races()
+        buffer.data = buffer.data[: buffer.size]
     return buffers

@@ -26,7 +26,7 @@ class Rows(Statements):
         self.masked = short or self.chance(0.6)
 
     def warps(self):
-        return self.pick(8, 16, 32) if self.huge else self.pick(1, 2, 4, 4, 4, 8, 16)
+        return self.pick(8, 16, 32) if self.huge else self.enough_warps(1, 2, 4, 4, 4, 8, 16)
 
     def place(self, buffer):
         return self.pick("{} + {} + {}", "{} + ({} + {})").format(buffer, f"row * {self.pitch}", "column")

@@ -42,7 +42,12 @@ class Statements(Expressions):
         return [self.grid]
 
     def warps(self):
-        return self.pick(4, 4, 4, 4, 4, 8, 8, 2, 1, 16)
+        return self.enough_warps(4, 4, 4, 4, 4, 8, 8, 2, 1, 16)
+
+    def enough_warps(self, *choices):
+        """Rarely so few that the largest tile spills, as that takes long to assemble."""
+        least = 1 if self.chance(0.05) else min(self.largest // (32 * 32), 4)
+        return self.pick(*[count for count in choices if count >= least])
 
     def name(self, prefix):
         self.names += 1
@@ -52,7 +57,7 @@ class Statements(Expressions):
         self.lines.append("    " * self.indent + line)
 
     def define(self, x):
-        variable = x.but(self.name("v"))
+        variable, self.largest = x.but(self.name("v")), max(self.largest, math.prod(x.shape))
         self.emit(f"{variable.text} = {x.text}")
         if not x.dtype.startswith("float8"):
             self.variables.append(variable)

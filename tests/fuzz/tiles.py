@@ -1,5 +1,6 @@
 """Tiles, pointers and memory in NumPy, with the language's rules and nothing of the compiler."""
 
+import functools
 import operator
 import zlib
 
@@ -24,7 +25,7 @@ class Undefined(Exception):
 
 
 def need(condition, reason):
-    if condition is not True and not np.all(condition):
+    if not (condition.all() if isinstance(condition, np.ndarray) else condition):
         raise Undefined(reason)
 
 
@@ -37,8 +38,11 @@ def exactly(values, dtype, sizes=None):
 
 
 def literal(value, dtype):
-    if isinstance(value, Tile):
-        return value
+    return value if isinstance(value, Tile) else constant(value, dtype)
+
+
+@functools.lru_cache(maxsize=4096, typed=True)
+def constant(value, dtype):
     need(dtype != "int1" and (dtype in EXACT or isinstance(value, int)), "a literal of another kind")
     if dtype in INTS:
         need(np.iinfo(dtype).min <= value <= np.iinfo(dtype).max, "a literal out of range")
@@ -146,28 +150,34 @@ class Buffer:
 
     def __init__(self, name, dtype):
         self.name, self.dtype = name, dtype
-        self.data = self.initial(1)
+        self.data, self.size = self.initial(1), 1
         self.program = 0
         self.touches = []  # (program, places, whether written)
 
-    def initial(self, size):
-        mixed = (np.arange(size, dtype=np.uint32) + np.uint32(zlib.crc32(self.name.encode()))) * np.uint32(0x9E3779B1)
+    def initial(self, size, first=0):
+        mixed = (np.arange(first, size, dtype=np.uint32) + np.uint32(zlib.crc32(self.name.encode()))) * np.uint32(
+            0x9E3779B1
+        )
         mixed = (mixed ^ mixed >> 15) * np.uint32(0x85EBCA6B) >> 13
-        values = (mixed % (2 * DATA_BOUND + 1)).astype(np.int32) - DATA_BOUND
-        return (np.abs(values) if self.dtype.startswith("uint") else values).astype(DTYPES[self.dtype])
+        values = np.arange(-DATA_BOUND, DATA_BOUND + 1)
+        choices = mixed % np.uint32(values.size)
+        return (np.abs(values) if self.dtype.startswith("uint") else values).astype(DTYPES[self.dtype])[choices]
 
     def reach(self, places):
         need((places >= 0) & (places < MAX_BUFFER), "out of bounds")
         size = int(np.max(places, initial=0)) + 1
+        self.size = max(self.size, size)
         if size > self.data.size:
-            self.data = np.concatenate([self.data, self.initial(size)[self.data.size :]])
+            self.data = np.concatenate([self.data, self.initial(size + size // 4, self.data.size)])
 
     def touch(self, places, written):
         self.reach(places)
         self.touches.append((self.program, places, written))
 
     def check_races(self):
-        writer = np.full(self.data.size, -1)
+        if not any(written for _, _, written in self.touches):
+            return
+        writer = np.full(self.size, -1)
         for program, places, written in self.touches:
             if written:
                 writer[places] = program
