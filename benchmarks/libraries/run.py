@@ -35,18 +35,22 @@ class Child:
         self.impl, self.args = impl, args
         self.process: Any = None
         self.checked: list[str] = []
+        self.start()  # on the main thread, or PyTorch's profiler complains
+
+    def start(self) -> None:
+        with _forking:  # PyTorch is imported by now, and CUDA is not yet started
+            self.pipe, theirs = multiprocessing.Pipe()
+            fork = multiprocessing.get_context("fork")
+            self.process = fork.Process(target=worker.serve, args=(self.impl, self.args, theirs), daemon=True)
+            self.process.start()
+            theirs.close()
 
     def ask(self, method: str, name: str, deadline: float) -> Row:
         failure = "failure" if method == "check" else "timing_failure"
         if time.monotonic() > deadline:
             return {failure: "not started within --budget"}
         if self.process is None:
-            with _forking:  # PyTorch is imported by now, and CUDA is not yet started
-                self.pipe, theirs = multiprocessing.Pipe()
-                fork = multiprocessing.get_context("fork")
-                self.process = fork.Process(target=worker.serve, args=(self.impl, self.args, theirs), daemon=True)
-                self.process.start()
-                theirs.close()
+            self.start()
         healthy, row = False, {}
         with contextlib.suppress(EOFError, OSError):
             self.pipe.send((method, name))

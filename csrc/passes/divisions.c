@@ -1,6 +1,8 @@
-/* Counts the quotient and the remainder of a loop's index along with it, where the divisor is the same on every trip:
- * that is how a program flattens nested loops. The index analyses read a division more easily than a carried value, so
- * this comes after them. */
+/* Makes integer divisions cheaper. The index analyses read them more easily as they were written, so this comes after.
+ * - The quotient and the remainder of a loop's index are counted along with it, where the divisor is the same on every
+ *   trip: that is how a program flattens nested loops.
+ * - A division of 64 bits, which a GPU calls a routine for, is done in 32 where its operands are known to fit. */
+#include "passes/facts.h"
 #include "passes/flow.h"
 #include "passes/passes.h"
 
@@ -42,9 +44,35 @@ static void count_divisions(Compile *c, Op *loop) {
     }
 }
 
+/* Without the least i32, no quotient overflows. */
+static bool fits_32_bits(Facts *facts, Value *value, int64_t least) {
+    Interval range = facts_range(facts, value);
+    return !value->layout && range.least >= least && range.most <= INT32_MAX;
+}
+
+static void narrow_divisions(Compile *c) {
+    Facts *facts = NULL;
+    FOR_OPS_DEEP (op, c->kernel) {
+        bool is_signed = op->code == OP_SDIV || op->code == OP_SREM;
+        int64_t known;
+        if ((!is_signed && op->code != OP_UDIV && op->code != OP_UREM) || op->results[0]->type->scalar != TY_I64 ||
+            op->results[0]->layout || op->results[0]->replacement || ir_as_const(op->operands[1], &known))
+            continue;
+        facts = facts ? facts : facts_find(c);
+        Value *x = op->operands[0], *y = op->operands[1];
+        if (!fits_32_bits(facts, x, is_signed ? -INT32_MAX : 0) || !fits_32_bits(facts, y, is_signed ? INT32_MIN : 0))
+            continue;
+        Builder b = ir_before(c, op);
+        Value *narrow = ir_binary(&b, op->code, ir_resize(&b, x, TY_I32), ir_resize(&b, y, TY_I32));
+        ir_replace(op->results[0], ir_resize(&b, narrow, TY_I64));
+    }
+}
+
 void pass_divisions(Compile *c) {
     FOR_OPS_DEEP (op, c->kernel)
         if (op->code == OP_FOR && ir_is_const(op->operands[FOR_START], 0) && ir_is_const(op->operands[FOR_STEP], 1) &&
             flow_is_plain_loop(op))
             count_divisions(c, op);
+    ir_resolve(c);
+    narrow_divisions(c);
 }
