@@ -61,8 +61,8 @@ static unsigned attribute_kind(const char *name) {
 static void set_launch_bounds(Lower *l) {
     Compile *c = l->c;
     const Op *roles = flow_roles(c);
-    int registers =
-        roles ? residency_registers(c, roles, (int)MAX(roles->attr[ROLES_BLOCKS], 1)).entry : c->options.max_registers;
+    int registers = roles ? residency_registers(c, roles, (int)MAX(roles->attr[ROLES_BLOCKS], 1)).entry
+                          : MAX(c->options.max_registers, c->register_goal);
     add_text_attribute(&l->e, LLVMAttributeFunctionIndex, "nvvm.reqntid", tp_format(&c->s, "%d", c->plan.threads));
     if (registers)
         add_text_attribute(&l->e, LLVMAttributeFunctionIndex, "nvvm.maxnreg", tp_format(&c->s, "%d", registers));

@@ -89,12 +89,13 @@ void nv_lower_box_load(Lower *l, Op *op) {
     Value *handle = op->operands[0];
     const Type *type = handle->type;
     const Op *alloc = shared_allocation(handle);
-    int inner = (int)alloc->attr[ALLOC_INNER], outer = 1 - inner, number = 0;
+    int inner = (int)alloc->attr[ALLOC_INNER], outer = type->rank - 1 - inner, number = 0;
+    int rows = (int)type_elements(type) / type->shape[inner];
     int panel = l->c->plan.maps[op->attr[BOX_MAP]].box[0];
     BitMap bytes = shared_layout(handle);
     Reg first_warp = l->thread_bits == 5 ? emit_const(e, TY_I1, 1) : LLVMBuildIsNull(e->b, nv_warp(l), "");
     for (int column = 0; column < type->shape[inner]; column += panel)
-        for (int row = 0; row < type->shape[outer]; row += (int)op->attr[BOX_ROWS]) {
+        for (int row = 0; row < rows; row += (int)op->attr[BOX_ROWS]) {
             uint32_t index = (uint32_t)(column << type_axis_shift(type, inner) | row << type_axis_shift(type, outer));
             Box box = box_at(l, op, 3, emit_i32(e, column), emit_i32(e, row));
             box.args[1] = nv_shared_address(l, lower_scalar(l, handle), (int)bitmap_apply(&bytes, index));

@@ -44,7 +44,7 @@ Value *dot_source(Value *operand) {
 
 int shared_swizzle(const Type *tile, int inner) {
     int bytes = tile->shape[inner] * scalar_bytes(tile->scalar);
-    bool few_rows = tile->rank == 2 && tile->shape[1 - inner] < 8;
+    bool few_rows = tile->rank <= 2 && type_elements(tile) / tile->shape[inner] < 8;
     return bytes < 32 || few_rows ? 0 : MIN(bytes, 128);
 }
 

@@ -8,7 +8,12 @@
 
 enum { REGISTER_FILE = 65536, RESERVED_PER_BLOCK = 1024, MOST_CONSUMER_WARPS = 16 };
 enum { PRODUCT_BYTES_A_CLOCK = 4096, PLAIN_LANES = 128, SPECIAL_LANES = 16 };
-enum { MOST_REGISTERS = 255, UNCOUNTED_REGISTERS = 28 }; /* addresses, counters and temporaries */
+enum {
+    MOST_REGISTERS = 255,
+    CROWDED_REGISTERS = 208,
+    REGISTERS_OF_TWO = 128,
+    UNCOUNTED_REGISTERS = 28
+}; /* addresses, counters and temporaries */
 
 static int registers_needed(Compile *c) {
     return (int)(pressure_peak_bytes(c) / 4 / (c->options.num_warps << c->target->lane_bits)) +
@@ -71,6 +76,10 @@ int residency_room(const Compile *c, int blocks) {
 }
 
 bool residency_relax(Compile *c) {
+    if (c->register_goal) {
+        c->register_goal = 0;
+        return true;
+    }
     Op *roles = flow_roles(c);
     if (!roles || roles->attr[ROLES_BLOCKS] * c->options.num_warps <= 8)
         return false;
@@ -111,7 +120,7 @@ static bool producer_costs_a_block(Compile *c, const Op *roles) {
     int bytes = 0;
     FOR_OPS (op, c->kernel->regions[0])
         bytes += op->code == OP_SHARED_ALLOC ? (int)MIN(op->attr[ALLOC_SLOTS], 3) * shared_slot_bytes(op) : 0;
-    return c->options.num_warps == 8 && roles->attr[ROLES_WARPS] == 1 && registers_needed(c) <= 128 &&
+    return c->options.num_warps == 8 && roles->attr[ROLES_WARPS] == 1 && registers_needed(c) <= REGISTERS_OF_TWO &&
            bytes <= residency_room(c, 2);
 }
 
@@ -131,14 +140,16 @@ void pass_warps(Compile *c) {
     if (may_widen && flow_contains(c->kernel, OP_MMA) && registers_needed(c) > MOST_REGISTERS)
         compile_widen(c, "the live tiles would not fit in registers");
     const Op *roles = flow_roles(c);
-    if (!roles || roles->attr[ROLES_BLOCKS] > 1)
+    if (!roles || (roles->attr[ROLES_BLOCKS] > 1 && registers_needed(c) <= CROWDED_REGISTERS))
         return;
     FOR_OPS_DEEP (op, roles) {
         if (op->code != OP_FOR || flow_contains(op, OP_FOR) || !loop_has_arithmetic(op))
             continue;
         if (may_widen && rows_suffice(c))
-            compile_widen(c, "one warpgroup would leave the tensor cores idle during its arithmetic");
-        if (is_arithmetic_bound(trip_cost(op)) && producer_costs_a_block(c, roles))
+            compile_widen(c, "one warpgroup would be short of registers, or alone on its multiprocessor");
+        if (is_arithmetic_bound(trip_cost(op)) && producer_costs_a_block(c, roles)) {
+            c->register_goal = REGISTERS_OF_TWO;
             compile_retreat(c, FEATURE_ROLES, op->loc, "a second resident block serves this loop better");
+        }
     }
 }

@@ -156,13 +156,17 @@ static int mmas_in(const Op *loop) {
     return count;
 }
 
+static int rows_of(const Type *tile, int inner) {
+    return tile->rank == 2 ? tile->shape[1 - inner] : 1;
+}
+
 /* A small tile is worth a tensor map only where that spares an mma's loop all other kinds of copy. */
 static bool suits_box(const Copy *copy) {
     const Type *type = copy->load->results[0]->type;
     int inner = (int)copy->load->attr[ATTR_AXIS];
-    if (type->rank != 2 || type->shape[inner] * scalar_bytes(type->scalar) < 16)
+    if (type->rank > 2 || type->shape[inner] * scalar_bytes(type->scalar) < 16)
         return false;
-    if (type->shape[1 - inner] >= 8 && tile_bytes(copy->load) >= 1024)
+    if (rows_of(type, inner) >= 8 && tile_bytes(copy->load) >= 1024)
         return true;
     return copy->slots > 1 && mmas_in(flow_enclosing_loop(copy->load)) && type->shape[inner] <= MAX_BOX_ROWS &&
            tile_bytes(copy->load) >= 64;
@@ -179,7 +183,7 @@ static bool find_box(Rings *r, Copy *copy) {
     r->facts = r->facts ? r->facts : facts_find(c);
     if (!(r->roots[load->operands[ACCESS_POINTER]->id] & r->written) &&
         box_access_find(r->facts, load, swizzle ? swizzle / scalar_bytes(type->scalar) : type->shape[inner],
-                        MIN(type->shape[1 - inner], MAX_BOX_ROWS), swizzle, &copy->box, &refusal))
+                        MIN(rows_of(type, inner), MAX_BOX_ROWS), swizzle, &copy->box, &refusal))
         return true;
     compile_remark(c, load->loc, "load: no TMA, as %s", refusal);
     return false;
@@ -310,7 +314,7 @@ static void start_copy(Builder *b, const Copy *copy, Value *handle, Value *signa
         for (int axis = 0; axis < copy->box.rank; axis++)
             ir_add_operand(b->c, op, copy->box.coordinates[axis]);
         op->attr[BOX_MAP] = copy->box.map;
-        op->attr[BOX_ROWS] = MIN(handle->type->shape[1 - copy->inner], MAX_BOX_ROWS);
+        op->attr[BOX_ROWS] = MIN(rows_of(handle->type, (int)copy->inner), MAX_BOX_ROWS);
     } else if (copy->prepared) {
         ir_create(b, OP_SHARED_STORE, 2, VALUES(handle, copy->store->operands[1]));
     } else {
