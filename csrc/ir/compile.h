@@ -46,6 +46,7 @@ const Target *target_at(int index);          /* NULL past the last */
     X(COMPACT, "compact") /* repeated values are loaded once */                                                        \
     X(PREPARE, "prepare") /* the producer makes operands in its registers */                                           \
     X(PREFETCH, "prefetch")                                                                                            \
+    X(UNWRAP, "unwrap")     /* `% n` that only keeps loads in bounds becomes a mask */                                 \
     X(BARRIERS, "barriers") /* not an optimisation: off only to show that the simulator notices */
 
 enum {

@@ -21,6 +21,7 @@ void pass_squeeze(Compile *c);
 void pass_usage(Compile *c); /* roots.c: fills Compile.param_read and param_written */
 
 void pass_induction(Compile *c);
+void pass_unwrap(Compile *c);
 void pass_compact(Compile *c);
 void pass_coalesce(Compile *c);
 

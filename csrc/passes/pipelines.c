@@ -29,6 +29,7 @@ static const Pass tile_passes[] = {
 };
 
 static const Pass gpu_passes[] = {
+    {"unwrap", pass_unwrap},
     {"compact", pass_compact},
     {"coalesce", pass_coalesce},
     {"dots", pass_dots},
