@@ -75,9 +75,18 @@ Val *builtin_advance(Walk *w, Val **args, int variant) {
     return box;
 }
 
-static Value *promise_multiple(Walk *w, Value *x, int amount) {
-    if (amount <= 1 || value_from(x, OP_CONST))
+/* That `x`, which counts units of so many bytes, is aligned as a descriptor requires. Debug mode checks it. */
+static Value *promise_aligned(Walk *w, Value *x, int unit, const char *what) {
+    int amount = DESCRIPTOR_ALIGNMENT / unit;
+    if (value_from(x, OP_CONST))
         return x;
+    if (w->c->options.debug) {
+        Value *number = x->type->scalar == TY_PTR ? ir_cast(&w->b, OP_BITCAST, x, TY_I64) : x;
+        Value *rest = ir_binary_const(&w->b, OP_AND, number, amount - 1);
+        Value *aligned = ir_compare(&w->b, CMP_EQ, rest, ir_const(&w->b, rest->type, 0));
+        ir_create(&w->b, OP_ASSERT, 1, &aligned)->text =
+            tp_format(w->s, "a descriptor's %s must be a multiple of %d bytes", what, DESCRIPTOR_ALIGNMENT);
+    }
     return ir_build(&w->b, OP_HINT, x->type, 1, &x, ATTRS(HINT_MULTIPLE, 0, amount));
 }
 
@@ -95,14 +104,11 @@ static void box_access(Walk *w, const Val *box, const Type *block, const Val *of
     Builder *b = &w->b;
     const Val *base = box->items[BOX_BASE];
     int bytes = scalar_bytes(base->dtype->element->scalar);
-    int alignment = box->kind == V_DESCRIPTOR ? DESCRIPTOR_ALIGNMENT : 1;
     Value *total = NULL, *mask = NULL;
     for (int axis = 0; axis < block->rank; axis++) {
         Value *index = offsets->items[axis]->ir, *stride = box->items[BOX_STRIDES]->items[axis]->ir;
-        if (axis < block->rank - 1)
-            stride = promise_multiple(w, stride, alignment / bytes);
-        else
-            index = promise_multiple(w, index, alignment / bytes);
+        if (box->kind == V_DESCRIPTOR && axis == block->rank - 1)
+            index = promise_aligned(w, index, bytes, "offset on the last axis");
         if (!index->type->rank) {
             Value *range = ir_range(b, 0, block->shape[axis]);
             index = ir_binary(b, OP_ADD, ir_stretch(b, index, range->type), range);
@@ -117,7 +123,7 @@ static void box_access(Walk *w, const Val *box, const Type *block, const Val *of
         Value *inside = along(w, ir_binary(b, OP_AND, from_start, ir_compare(b, CMP_LT, index, size)), block, axis);
         mask = mask ? ir_binary(b, OP_AND, mask, inside) : inside;
     }
-    Value *start = ir_stretch(b, promise_multiple(w, base->ir, alignment), block);
+    Value *start = ir_stretch(b, base->ir, block);
     access->pointer = val_tensor(w, ir_addptr(b, start, total, bytes), base->dtype);
     access->mask = val_tensor(w, mask ? mask : ir_const(b, type_with_scalar(w->c, block, TY_I1), 1), BOOL);
 }
@@ -151,6 +157,12 @@ Val *builtin_make_descriptor(Walk *w, Val **args, int variant) {
     int64_t last;
     if (known_int(w, strides->items[strides->count - 1], &last) && last != 1)
         fail(w, "the last stride must be 1, not %lld", (long long)last);
+    /* Of a descriptor from the host, the launcher knows the true alignments. */
+    const Val *base = box->items[BOX_BASE];
+    int bytes = scalar_bytes(base->dtype->element->scalar);
+    box->items[BOX_BASE] = val_tensor(w, promise_aligned(w, base->ir, 1, "base"), base->dtype);
+    for (int axis = 0; axis < strides->count - 1; axis++)
+        strides->items[axis] = val_tensor(w, promise_aligned(w, strides->items[axis]->ir, bytes, "stride"), INT64);
     return box;
 }
 

@@ -248,7 +248,7 @@ void promote(Walk *w, Val **x, Val **y, bool divides) {
                           : is_number(*y) && !is_number(*x) && kind_of(b) <= kind_of(a)
                               ? a
                               : promote_types(w, a, b, divides);
-    if (divides && is_float(common) && bits_of(common) == 16)
+    if (divides && is_float(common) && bits_of(common) == 16 && (common == a || common == b))
         common = FLOAT32;
     check_fits(w, *x, common);
     check_fits(w, *y, common);

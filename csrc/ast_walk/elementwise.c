@@ -12,6 +12,8 @@ Val *builtin_cast(Walk *w, Val **args, int variant) {
         return bitcast(w, v, to);
     if (from == to)
         return v;
+    if (to->scalar == TY_F64 && is_number(args[0]))
+        return literal(w, args[0], to);
     int toward_zero = need_option(w, args[2], "fp_downcast_rounding", OPTIONS("rtne", "rtz"), -1);
     if (toward_zero >= 0 && !(is_float(from) && is_float(to) && bits_of(to) < bits_of(from)))
         fail(w, "fp_downcast_rounding is for narrowing a float, not for %s to %s", from->name, to->name);
@@ -121,10 +123,8 @@ Val *builtin_div_rn(Walk *w, Val **args, int variant) {
 }
 
 Val *builtin_fdiv(Walk *w, Val **args, int variant) {
-    for (int i = 0; i < 2; i++) {
-        args[i] = to_tensor(w, args[i]);
-        need_float(w, args[i]);
-    }
+    for (int i = 0; i < 2; i++)
+        need_float(w, to_tensor(w, args[i]));
     promote(w, &args[0], &args[1], false);
     return apply(w, OP_FDIV, 2, args, need_bool(w, args[2], "`ieee_rounding`"));
 }

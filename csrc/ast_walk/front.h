@@ -12,7 +12,7 @@ enum {
     LIMIT_NESTING = 1000,  /* of syntax and calls together; it bounds the C stack */
     LIMIT_INLINING = 100,  /* calls inside one another */
     LIMIT_UNROLL = 65536,  /* trips of one unrolled loop, and items of a tuple */
-    LIMIT_STEPS = 1000000, /* evaluated expressions and trips in one kernel */
+    LIMIT_STEPS = 2000000, /* evaluated expressions and trips in one kernel */
     LIMIT_OPS = 250000,    /* in one kernel */
 };
 

@@ -51,8 +51,8 @@ Val *emit_atomic(Walk *w, Access *access, Update update, Val *value) {
     const DType *t = access->pointer->dtype->element;
     bool bitwise = update == UPDATE_AND || update == UPDATE_OR || update == UPDATE_XOR;
     bool half_add = is_float(t) && bits_of(t) == 16 && update == UPDATE_ADD;
-    if ((bits_of(t) < 32 && !half_add) || t->element || (bitwise && !is_int(t)))
-        fail(w, "it does not take %s; it takes 32-bit and 64-bit %s%s", t->name, bitwise ? "integers" : "numbers",
+    if ((bits_of(t) < 32 && !half_add) || t->element)
+        fail(w, "it does not take %s; it takes 32-bit and 64-bit numbers%s", t->name,
              update == UPDATE_ADD ? ", and 16-bit floats" : "");
     value = val_tensor(w, as_stored(w, access, value), t);
     if (is_float(t) && (update == UPDATE_MIN || update == UPDATE_MAX))
@@ -67,7 +67,7 @@ Val *emit_atomic(Walk *w, Access *access, Update update, Val *value) {
         [UPDATE_XCHG] = ATOMIC_XCHG,
     };
     access->attrs[ATTR_ATOMIC_KIND] = kinds[update];
-    const DType *moved = update == UPDATE_XCHG ? dtype_int(bits_of(t), false) : t;
+    const DType *moved = bitwise || update == UPDATE_XCHG ? dtype_int(bits_of(t), false) : t;
     return bitcast(w, val_tensor(w, emit(w, OP_ATOMIC, access, bitcast(w, value, moved)->ir), moved), t);
 }
 

@@ -214,6 +214,15 @@ static Val *contains(Walk *w, Val *item, Val *container) {
     return found;
 }
 
+static Val *equal_tuples(Walk *w, const Val *x, const Val *y) {
+    Val *equal = val_bool(w, x->count == y->count);
+    descend(w);
+    for (int i = 0; x->count == y->count && i < x->count; i++)
+        equal = binary(w, N_BIT_AND, equal, compare(w, N_EQ, x->items[i], y->items[i]));
+    w->nesting--;
+    return equal;
+}
+
 static bool identical(Walk *w, Val *x, Val *y) {
     if (x->kind != y->kind || x->kind != V_OBJECT)
         return x == y || (x->kind == V_TENSOR && x->ir == y->ir && x->dtype == y->dtype);
@@ -229,6 +238,8 @@ Val *compare(Walk *w, NodeKind kind, Val *x, Val *y) {
         return kind == N_IN ? contains(w, x, y) : unary(w, N_NOT, contains(w, x, y));
     if ((kind == N_EQ || kind == N_NE) && (is_none(x) || is_none(y)))
         return val_bool(w, (is_none(x) && is_none(y)) == (kind == N_EQ));
+    if ((kind == N_EQ || kind == N_NE) && x->kind == V_TUPLE && y->kind == V_TUPLE)
+        return kind == N_EQ ? equal_tuples(w, x, y) : unary(w, N_NOT, equal_tuples(w, x, y));
     if (x->kind != V_TENSOR && y->kind != V_TENSOR)
         return python_operator(w, kind, x, y);
     if (!is_numeric(x) || !is_numeric(y))

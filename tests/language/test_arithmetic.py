@@ -76,8 +76,8 @@ def test_floats(dtype):
             "tl.fma(x, y, y)": x * y + y,
             "tl.maximum(x, y)": np.fmax(x, y).astype(compared),
             "tl.minimum(x, y, tl.PropagateNan.ALL)": np.minimum(x, y).astype(compared),
-            "tl.clamp(x, -1, 1)": np.fmin(np.fmax(divided(x), -1), 1),
-            "tl.clamp(x, -1, 1, propagate_nan=tl.PropagateNan.ALL)": np.clip(divided(x), -1, 1),
+            "tl.clamp(x, -1, 1)": np.fmin(np.fmax(divided(x), -1), 1).astype(compared),
+            "tl.clamp(x, -1, 1, propagate_nan=tl.PropagateNan.ALL)": np.clip(divided(x), -1, 1).astype(compared),
             "tl.where(x > 1, x, 2)": np.where(x > 1, x, dtype(2)),
         }
     check(expected, rtol=3e-7, x=x, y=y)
@@ -96,7 +96,7 @@ def test_literals_round_once_to_the_tensors_type():
     with np.errstate(over="ignore"):
         expected = {f"tl.full([], {v!r}, tl.float16)": np.float16(v) for v in values}
     expected |= {f"tl.full([], {v!r}, tl.bfloat16)": BF16(v) for v in values}
-    check(expected | {"one * 0.1": np.float64(0.1), "tl.cast(0.1, tl.float64)": np.float64(np.float32(0.1))}, one=1.0)
+    check(expected | {"one * 0.1": np.float64(0.1), "tl.cast(0.1, tl.float64)": np.float64(0.1)}, one=1.0)
 
 
 def test_casts():
@@ -130,7 +130,7 @@ def test_inline_assembly():
         wide = x.to(tl.int32)
         total, product = tl.inline_asm_elementwise(
             "add.s32 $0, $2, $3; mul.lo.s32 $1, $2, $3;", "=&r,=r,r,r", [wide, 3], (tl.int32, tl.int32), True, 1)
-        packed = tl.inline_asm_elementwise("xor.b32 $0, $1, $2;", "=r, r, r", [x, y], dtype=tl.uint8, is_pure=True, pack=4)
+        packed = tl.inline_asm_elementwise("xor.b32 $0, $1, $2;", "=r, r, r", [x, y], tl.uint8, is_pure=True, pack=4)
     """
     check({"total": np.int32(x) + 3, "product": np.int32(x) * 3, "packed": x ^ y}, setup, x=x, y=y)
 

@@ -120,13 +120,20 @@ def test_sorting_floats_is_a_permutation_with_nan_last(dtype):
     largest = 448 if dtype is E4M3 else np.inf
     x = np.array([3, -np.nan, -largest, 0.0, -0.0, np.nan, largest, -1.5, 0.25, -2, 1, 3]).astype(dtype)
     ordered = np.sort(x.astype(float)).astype(dtype)
-    check({"tl.sort(x)": ordered, "x.sort(descending=True)": ordered[::-1], "tl.topk(x, 5)": ordered[::-1][:5]}, x=x)
+    check(
+        {
+            "tl.sort(x)": ordered,
+            "x.sort(descending=True)": ordered[::-1],
+            "tl.topk(x, 5).to(x.dtype)": ordered[::-1][:5],
+        },
+        x=x,
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.bool_, np.int8, np.uint16, np.uint32, np.int64])
 def test_sorting_integers(dtype):
     x = small_ints((2, 20)).astype(dtype)
-    check({"tl.sort(x)": np.sort(x), "tl.topk(x, 3)": np.sort(x)[:, :-4:-1]}, x=x)
+    check({"tl.sort(x)": np.sort(x), "tl.topk(x, 3).to(x.dtype)": np.sort(x)[:, :-4:-1]}, x=x)
 
 
 def test_bitonic_merge():

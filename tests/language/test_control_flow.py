@@ -139,7 +139,8 @@ def unrolled_inside_a_loop(a, b, c):
 
 @program
 def comparisons(a, b, c):
-    return (a < b <= c) + 2 * int(a in (1, b, 7)) + 4 * int(c not in [0, 3]) + 8 * int(not a or b > c)
+    same = int((a, (b, 1)) == (c, (a, 1))) - int((a, b) != (a, b, c))
+    return 16 * same + (a < b <= c) + 2 * int(a in (1, b, 7)) + 4 * int(c not in [0, 3]) + 8 * int(not a or b > c)
 
 
 @program

@@ -42,7 +42,7 @@ MISTAKES = {
     "tl.load(x)": "it needs a pointer",
     "tl.load(p + i, i)": "the mask must be int1",
     "tl.load(p, cache_modifier='.wb')": "must be '.ca', '.cg', '.cs' or '.cv'",
-    "tl.atomic_and(p, 1)": "it does not take float32",
+    "tl.atomic_max(p.to(tl.pointer_type(tl.float16)), 1)": "it does not take float16",
     "b = tl.make_block_ptr(p, [n], [1], [0], [8], [0])\ntl.advance(b, [8])": "write `p = tl.advance(p, ...)`",
     "tl.reduce(x, 0, lambda a, b: a + tl.load(p))": "accesses memory",
     "tl.reduce(i, 0, lambda a, b: a / b)": "must return the type that it takes",

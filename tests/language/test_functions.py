@@ -205,6 +205,7 @@ def test_device_print(capfd):
         ("assert x < 2, 'too big'", "too big"),
         ("tl.device_assert(x > 0, 'zero', x < 1)", "zero"),
         ("x[x[2] + 1]", "range"),
+        ("tl.make_tensor_descriptor(x_, [3], [1], [4]).load([x[1]])", "multiple of 16 bytes"),
     ],
 )
 def test_assertions_are_checked_only_in_debug_mode(statement, message):

@@ -189,6 +189,19 @@ def test_descriptors_from_the_host_store_and_reduce(dtype):
         assert_array_equal(host(output), want, name)
 
 
+@pytest.mark.parametrize("width", [61, 62, 64])
+def test_descriptors_from_the_host_need_no_alignment(width):
+    @tilepy.jit
+    def kernel(source, target):
+        at = [0, tl.program_id(0) * 32]
+        target.store(at, source.load(at) + 1)
+
+    x = numbered(64, width, dtype=np.float16) % 100
+    out = dev(x * 0)
+    kernel[(2,)](*(TensorDescriptor.from_tensor(tensor, [64, 32]) for tensor in (dev(x), out)))
+    assert_array_equal(host(out), x + 1)
+
+
 def test_a_descriptor_scatters_rows():
     x, rows = numbered(6, 8), np.int32([4, 9, 0, -1])
     want = x.copy()

@@ -1,4 +1,4 @@
-"""Random nests of branches, loops, exits and calls give what Python gives. TILEPY_TEST_ROUNDS=n runs n times as many."""
+"""Random nests of branches, loops, exits and calls give what Python gives. TILEPY_TEST_ROUNDS=n runs more."""
 
 import itertools
 import os

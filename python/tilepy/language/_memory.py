@@ -99,17 +99,17 @@ def atomic_max(pointer: Tile, val: Tile, mask: Tile = None, sem: str | None = No
 
 @primitive
 def atomic_and(pointer: Tile, val: Tile, mask: Tile = None, sem: str | None = None, scope: str | None = None) -> Tile:
-    """Stores `old & val`, and gives the old value. It takes 32-bit and 64-bit integers."""
+    """Stores `old & val`, and gives the old value. It works on the bits of 32-bit and 64-bit numbers."""
 
 
 @primitive
 def atomic_or(pointer: Tile, val: Tile, mask: Tile = None, sem: str | None = None, scope: str | None = None) -> Tile:
-    """Stores `old | val`, and gives the old value. It takes 32-bit and 64-bit integers."""
+    """Stores `old | val`, and gives the old value. It works on the bits of 32-bit and 64-bit numbers."""
 
 
 @primitive
 def atomic_xor(pointer: Tile, val: Tile, mask: Tile = None, sem: str | None = None, scope: str | None = None) -> Tile:
-    """Stores `old ^ val`, and gives the old value. It takes 32-bit and 64-bit integers."""
+    """Stores `old ^ val`, and gives the old value. It works on the bits of 32-bit and 64-bit numbers."""
 
 
 @primitive

@@ -7,7 +7,7 @@ from ._collectives import reduce
 from ._control import _require, static_range
 from ._declare import Tile, _constexpr
 from ._elementwise import maximum, minimum, where
-from ._reductions import _elementwise_max
+from ._reductions import _at_least_32_bits, _elementwise_max
 from ._shapes import _butterfly, _positions, broadcast_to, gather, reshape
 from ._slicing import _checked_axis, _is_power_of_two, _log2, _placed, _take, _with_sizes
 from ._types import dtype, float16, get_int_dtype, int32, int64
@@ -92,7 +92,10 @@ def sort(x: Tile, dim: _constexpr = None, descending: _constexpr = False) -> Til
 
 @jit
 def topk(x: Tile, k: _constexpr, dim: _constexpr = None) -> Tile:
-    """The `k` greatest elements along an axis, by default the last, in descending order."""
+    """The `k` greatest elements along an axis, by default the last, in descending order.
+
+    Unless they are all, they widen to 32 bits as in `max`.
+    """
     axis: _constexpr = _checked_axis(x.shape, dim)
     _require(1 <= k <= x.shape[axis], f"k must be from 1 to {x.shape[axis]}, not {k}")
     run: _constexpr = _next_power_of_two(k)
@@ -103,7 +106,8 @@ def topk(x: Tile, k: _constexpr, dim: _constexpr = None) -> Tile:
         keys = where((_positions(keys.shape, axis) & run) != 0, _butterfly(keys, axis, run - 1), keys)
         best = reduce(reshape(keys, _with_sizes(keys.shape, axis, pairs, 2, run)), axis + 1, _elementwise_max)
         keys = _merge_runs(reshape(best, _with_sizes(keys.shape, axis, pairs * run)), axis, run, True)
-    return _from_keys(_take(keys, axis, 0, 1, k), x.dtype)
+    best = _from_keys(_take(keys, axis, 0, 1, k), x.dtype)
+    return best.to(_at_least_32_bits(x.dtype)) if k < x.shape[axis] else best
 
 
 @jit

@@ -29,7 +29,7 @@ class _RunTimeValue:
 class tensor(_RunTimeValue):
     """A run-time scalar or tile. It has `dtype`, `shape`, `type`, `numel` and `T`, and Python's operators.
 
-    A function whose first parameter is a tile is also a method: `x.sum(0)` is `tl.sum(x, 0)`. `x.to` is `tl.cast`.
+    Most functions of one tile are also methods: `x.sum(0)` is `tl.sum(x, 0)`. `x.to` is `tl.cast`.
     """
 
     def __init__(self, handle: int, type: Any) -> None:

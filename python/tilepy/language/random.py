@@ -22,7 +22,9 @@ _UNIFORM_SCALES = {32: 4.6566127342e-10, 64: 1.0842020432385337e-19}
 
 @jit
 def _check_word(x: Tile) -> None:
-    _require(x.dtype.is_int() and x.dtype.int_bitwidth >= 32, f"it takes 32-bit or 64-bit integers, not {x.dtype}")
+    _require(
+        x.dtype.is_int() and x.dtype.primitive_bitwidth >= 32, f"it takes 32-bit or 64-bit integers, not {x.dtype}"
+    )
 
 
 @jit
@@ -43,8 +45,7 @@ def philox_impl(
 def philox(seed: Tile, c0: Tile, c1: Tile, c2: Tile, c3: Tile, n_rounds: _constexpr = N_ROUNDS_DEFAULT) -> Tile:
     """Four random words for a seed and a counter of four 32-bit or four 64-bit integers."""
     _require(seed.dtype.is_int(), f"the seed must be an integer, not {seed.dtype}")
-    _check_word(c0)
-    word = get_int_dtype(c0.dtype.int_bitwidth, False)
+    word = get_int_dtype(c0.dtype.primitive_bitwidth, False)
     key = to_tensor(seed).to(uint64)
     high = (key >> 32 if word == uint32 else key * 0).to(word)
     c0, c1, c2, c3 = [part.to(word, bitcast=True) for part in (c0, c1, c2, c3)]
