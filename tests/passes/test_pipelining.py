@@ -1,0 +1,131 @@
+"""Rings, lookahead, roles, persistence, clusters and stores by TMA."""
+
+import numpy as np
+import pytest
+from products import launch, names, on_gpus, on_hopper, ops, remarked, run_matmul, small
+
+import tilepy.language as tl
+from support import dev, host
+
+pytestmark = on_gpus
+
+
+@pytest.mark.parametrize("without", ["", "roles", "tma", "roles,tma", "extents", "wgmma", "pipeline"])
+@pytest.mark.parametrize("k", [0, 16, 208])
+def test_every_path_is_right_with_no_trip_one_or_many(without, k):
+    run_matmul(150, 144, k, without=without)
+
+
+@pytest.mark.parametrize("stages", [1, 2, 5])
+def test_lookahead_starts_copies_before_the_loop(stages):
+    compiled = run_matmul(64, 64, 208, (64, 64, 32), num_stages=stages, without="roles,tma")
+    assert all(f"slots={stages}" in ring for ring in ops(compiled, "ring_alloc"))
+    assert names(compiled, "ring_acquire", "ring_wait").count("ring_acquire") == (2 if stages > 1 else 1)
+    assert not ops(compiled, "load")
+
+
+@on_hopper
+def test_the_producer_does_nothing_but_load():
+    producer, consumers = run_matmul(128, 128, 128).asm["ttgir"].split("\n  } else {\n")
+    assert "box_load" in producer and "mma" not in producer
+    assert "mma" in consumers and "load" not in consumers
+
+
+@on_hopper
+def test_a_product_that_only_accumulates_is_awaited_in_the_next_trip():
+    compiled = run_matmul(128, 128, 128)
+    assert names(compiled, "mma", "mma_wait", "ring_release") == ["mma", *["mma_wait", "ring_release"] * 2]
+    assert ["pending=1" in wait for wait in ops(compiled, "mma_wait")] == [True, False]
+
+
+@on_hopper
+@pytest.mark.parametrize(("m", "pairs"), [(512, True), (384, False)])
+def test_blocks_pair_up_if_the_programs_do(m, pairs):
+    compiled = run_matmul(m, 384, 192)
+    assert ops(compiled, "block_id")
+    assert ("multicast" in compiled.asm["ptx"]) == pairs
+
+
+@on_hopper
+@pytest.mark.parametrize(("n", "by_tma"), [(136, True), (131, False)])
+def test_tma_stores_only_rows_that_end_at_a_multiple_of_16_bytes(n, by_tma):
+    assert bool(ops(run_matmul(70, n, 64), "box_store")) == by_tma
+
+
+def ragged(a, b, c, starts, lengths):
+    start, length = tl.load(starts + tl.program_id(0)), tl.load(lengths + tl.program_id(0))
+    i = tl.arange(0, 64)
+    total = tl.zeros((64, 64), tl.float32)
+    for first in range(0, 192, 64):
+        rows = first + i[:, None]
+        x = tl.load(a + (start + rows) * 64 + i[None, :], rows < length, other=0)
+        total = tl.dot(x, tl.load(b + i[:, None] * 64 + i[None, :]), total)
+    tl.store(c + tl.program_id(0) * 4096 + i[:, None] * 64 + i[None, :], total)
+
+
+@on_hopper
+def test_boxes_that_are_masked_off_may_lie_anywhere():
+    starts, lengths = np.array([0, 100, 1 << 40, -(1 << 33), 299]), np.array([192, 70, 0, -5, 1], np.int32)
+    a, b, c = small(300, 64), small(64, 64), dev(np.zeros((5, 64, 64), np.float32))
+    compiled = launch(ragged, (5,), dev(a), dev(b), c, dev(starts), dev(lengths))
+    for got, start, length in zip(host(c), starts, lengths.clip(0), strict=True):
+        rows = np.zeros((192, 64), np.float32)
+        rows[:length] = a[start : start + length]
+        np.testing.assert_array_equal(got, rows.reshape(3, 64, 64).sum(0) @ b)
+    assert len(ops(compiled, "box_load")) == 2
+
+
+def triangular(a, c):
+    at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    total = tl.zeros((64, 64), tl.float32)
+    for step in range(tl.program_id(0)):
+        x = tl.load(a + step * 4096 + at)
+        total = tl.dot(x, x, total)
+    tl.store(c + tl.program_id(0) * 4096 + at, total)
+
+
+@on_hopper
+def test_programs_of_different_lengths_are_left_to_the_hardware():
+    a, c = small(4, 64, 64), dev(np.ones((5, 64, 64), np.float32))
+    compiled = launch(triangular, (5,), dev(a), c)
+    np.testing.assert_array_equal(host(c), [(a[:n].astype(float) @ a[:n]).sum(0) for n in range(5)])
+    assert ops(compiled, "roles") and not ops(compiled, "block_id")
+
+
+def squares_in_place(a, count):
+    at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    for step in range(count):
+        x = tl.load(a + step * 4096 + at)
+        tl.store(a + (step + 1) * 4096 + at, tl.dot(x, x) % 3)
+
+
+def test_a_load_does_not_run_ahead_of_the_store_that_it_reads():
+    expected = np.abs(small(4, 64, 64))
+    a = dev(expected)
+    compiled = launch(squares_in_place, (1,), a, 3)
+    for step in range(3):
+        expected[step + 1] = expected[step].astype(float) @ expected[step] % 3
+    np.testing.assert_array_equal(host(a), expected)
+    assert remarked(compiled, "may write what it reads")
+
+
+def chases_its_results(a, c, count):
+    at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    total = tl.zeros((64, 64), tl.float32)
+    place = 0
+    for _ in range(count):
+        x = tl.load(a + place * 4096 + at)
+        total = tl.dot(x, x, total)
+        place = tl.max(total).to(tl.int32) % 3
+    tl.store(c + at, total)
+
+
+def test_addresses_that_need_earlier_products_stay_with_them():
+    a, c = small(3, 64, 64), dev(np.zeros((64, 64), np.float32))
+    compiled = launch(chases_its_results, (1,), dev(a), c, 5)
+    total, place = np.zeros((64, 64)), 0
+    for _ in range(5):
+        total += a[place].astype(float) @ a[place]
+        place = int(total.max()) % 3
+    np.testing.assert_array_equal(host(c), total)
+    assert not ops(compiled, "roles")
