@@ -23,7 +23,8 @@ static void plan(void *data) {
             job->tile = staging_tile(c->target, &staging, type, NULL);
             for (int side = 0; side < 2; side++) {
                 const Layout *layout = side ? &staging.to : &staging.from;
-                job->moves[side] = plan_shared_move(c->target, layout, &job->tile, layout_pair_bit(layout, type), !side);
+                job->moves[side] =
+                    plan_shared_move(c->target, layout, &job->tile, layout_pair_bit(layout, type), !side);
             }
             return;
         }

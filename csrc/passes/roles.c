@@ -6,7 +6,7 @@
 #include "passes/flow.h"
 #include "passes/passes.h"
 
-enum { ONE_WARP_BYTES = 1024 }; /* a tile that one warp copies about as fast as four */
+enum { ONE_WARP_BYTES = 1024 };           /* a tile that one warp copies about as fast as four */
 enum { MOST_NARROW_ROW_BYTES = 192 * 4 }; /* of a sum: 96 registers for each thread */
 
 static bool is_fed_by_loop_load(const Op *op, const Op *loop) {
@@ -122,5 +122,9 @@ void pass_roles(Compile *c) {
     ir_resolve(c);
     check_producer(c, roles);
     c->plan.threads = (c->options.num_warps + MAX(warps, 4)) << c->target->lane_bits;
-    compile_remark(c, c->kernel->loc, "kernel: %s for %d consumer warps", warps == 1 ? "a producer warp loads" : warps == 4 ? "a producer warpgroup loads" : "two producer warpgroups load", c->options.num_warps);
+    compile_remark(c, c->kernel->loc, "kernel: %s for %d consumer warps",
+                   warps == 1   ? "a producer warp loads"
+                   : warps == 4 ? "a producer warpgroup loads"
+                                : "two producer warpgroups load",
+                   c->options.num_warps);
 }

@@ -21,16 +21,16 @@ enum {
 };
 
 /* name, text, bits, the type of one element */
+/* clang-format off */
 #define PTX_TYPES(X)                                                                                                   \
-    X(NONE, "", 32, NONE)                                                                                              \
-    X(PRED, "pred", 1, PRED)                                                                                           \
-    X(B8, "b8", 8, B8) X(B16, "b16", 16, B16) X(B32, "b32", 32, B32) X(B64, "b64", 64, B64) X(B1024, "b1024", 64, B64) \
-        X(U8, "u8", 8, U8) X(U16, "u16", 16, U16) X(U32, "u32", 32, U32) X(U64, "u64", 64, U64)                        \
-            X(U16X2, "u16x2", 32, U16) X(S8, "s8", 8, S8) X(S16, "s16", 16, S16) X(S32, "s32", 32, S32)                \
-                X(S64, "s64", 64, S64) X(S16X2, "s16x2", 32, S16) X(E4M3, "e4m3", 8, E4M3) X(E5M2, "e5m2", 8, E5M2)    \
-                    X(F16, "f16", 16, F16) X(BF16, "bf16", 16, BF16) X(TF32, "tf32", 32, TF32) X(F32, "f32", 32, F32)  \
-                        X(F64, "f64", 64, F64) X(E4M3X2, "e4m3x2", 16, E4M3) X(E5M2X2, "e5m2x2", 16, E5M2)             \
-                            X(F16X2, "f16x2", 32, F16) X(BF16X2, "bf16x2", 32, BF16) X(F32X2, "f32x2", 64, F32)
+    X(NONE, "", 32, NONE) X(PRED, "pred", 1, PRED) X(B8, "b8", 8, B8) X(B16, "b16", 16, B16) X(B32, "b32", 32, B32)    \
+    X(B64, "b64", 64, B64) X(B1024, "b1024", 64, B64) X(U8, "u8", 8, U8) X(U16, "u16", 16, U16) X(U32, "u32", 32, U32) \
+    X(U64, "u64", 64, U64) X(U16X2, "u16x2", 32, U16) X(S8, "s8", 8, S8) X(S16, "s16", 16, S16) X(S32, "s32", 32, S32) \
+    X(S64, "s64", 64, S64) X(S16X2, "s16x2", 32, S16) X(E4M3, "e4m3", 8, E4M3) X(E5M2, "e5m2", 8, E5M2)                \
+    X(F16, "f16", 16, F16) X(BF16, "bf16", 16, BF16) X(TF32, "tf32", 32, TF32) X(F32, "f32", 32, F32)                  \
+    X(F64, "f64", 64, F64) X(E4M3X2, "e4m3x2", 16, E4M3) X(E5M2X2, "e5m2x2", 16, E5M2) X(F16X2, "f16x2", 32, F16)      \
+    X(BF16X2, "bf16x2", 32, BF16) X(F32X2, "f32x2", 64, F32)
+/* clang-format on */
 
 typedef enum PtxType {
 #define X(name, text, bits, element) PTX_##name,
@@ -70,14 +70,14 @@ typedef enum Space {
 typedef enum Rounding { ROUND_NEAREST, ROUND_ZERO, ROUND_DOWN, ROUND_UP, ROUND_AWAY } Rounding;
 
 /* Modifiers that choose among the forms of an instruction. */
+/* clang-format off */
 #define PTX_MODES(X)                                                                                                   \
-    X(eq)                                                                                                              \
-    X(ne)                                                                                                              \
-    X(lt) X(le) X(gt) X(ge) X(equ) X(neu) X(ltu) X(leu) X(gtu) X(geu) X(num) X(nan) X(ls) X(hs) X(and) X(or) X(xor)    \
-        X(add) X(min) X(max) X(inc) X(dec) X(exch) X(cas) X(popc) X(up) X(down) X(bfly) X(idx) X(all) X(any) X(uni)    \
-            X(ballot) X(f4e) X(b4e) X(rc8) X(ecl) X(ecr) X(rc16) X(finite) X(infinite) X(number) X(notanumber)         \
-                X(normal) X(subnormal) X(global_address) X(rank) X(box_dim) X(global_dim) X(global_stride)             \
-                    X(element_stride) X(elemtype) X(interleave_layout) X(swizzle_mode) X(fill_mode)
+    X(eq) X(ne) X(lt) X(le) X(gt) X(ge) X(equ) X(neu) X(ltu) X(leu) X(gtu) X(geu) X(num) X(nan) X(ls) X(hs) X(and)     \
+    X(or) X(xor) X(add) X(min) X(max) X(inc) X(dec) X(exch) X(cas) X(popc) X(up) X(down) X(bfly) X(idx) X(all) X(any)  \
+    X(uni) X(ballot) X(f4e) X(b4e) X(rc8) X(ecl) X(ecr) X(rc16) X(finite) X(infinite) X(number) X(notanumber)          \
+    X(normal) X(subnormal) X(global_address) X(rank) X(box_dim) X(global_dim) X(global_stride) X(element_stride)       \
+    X(elemtype) X(interleave_layout) X(swizzle_mode) X(fill_mode)
+/* clang-format on */
 
 typedef enum Mode {
     MODE_none,
@@ -185,14 +185,14 @@ struct Instr {
     const PtxFunction *function; /* called, or returned from */
 };
 
+/* clang-format off */
 #define PTX_SPECIALS(X)                                                                                                \
-    X(tid, 3)                                                                                                          \
-    X(ntid, 3)                                                                                                         \
-    X(ctaid, 3) X(nctaid, 3) X(clusterid, 3) X(nclusterid, 3) X(cluster_ctaid, 3) X(cluster_nctaid, 3)                 \
-        X(cluster_ctarank, 1) X(cluster_nctarank, 1) X(laneid, 1) X(warpid, 1) X(nwarpid, 1) X(smid, 1) X(nsmid, 1)    \
-            X(gridid, 1) X(lanemask_eq, 1) X(lanemask_lt, 1) X(lanemask_le, 1) X(lanemask_gt, 1) X(lanemask_ge, 1)     \
-                X(dynamic_smem_size, 1) X(total_smem_size, 1) X(clock, 1) X(clock64, 1) X(globaltimer, 1)              \
-                    X(globaltimer_lo, 1) X(globaltimer_hi, 1)
+    X(tid, 3) X(ntid, 3) X(ctaid, 3) X(nctaid, 3) X(clusterid, 3) X(nclusterid, 3) X(cluster_ctaid, 3)                 \
+    X(cluster_nctaid, 3) X(cluster_ctarank, 1) X(cluster_nctarank, 1) X(laneid, 1) X(warpid, 1) X(nwarpid, 1)          \
+    X(smid, 1) X(nsmid, 1) X(gridid, 1) X(lanemask_eq, 1) X(lanemask_lt, 1) X(lanemask_le, 1) X(lanemask_gt, 1)        \
+    X(lanemask_ge, 1) X(dynamic_smem_size, 1) X(total_smem_size, 1) X(clock, 1) X(clock64, 1) X(globaltimer, 1)        \
+    X(globaltimer_lo, 1) X(globaltimer_hi, 1)
+/* clang-format on */
 
 typedef enum Special {
     SPECIAL_none,

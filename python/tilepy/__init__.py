@@ -99,7 +99,7 @@ def set_allocator(allocator: Callable[[int, int, int | None], object]) -> None:
 
 
 def stats() -> dict[str, int]:
-    """Counts for this process: `launches`; `compiles`, which emitted code; `cache_hits`, which found it made already."""
+    """Counts for this process: `launches`; `compiles`, which emitted code; `cache_hits`, which found it ready."""
     from ._cache import counts
 
     return {"launches": _core.launch_count(), **counts}

@@ -12,6 +12,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 from weakref import WeakValueDictionary
 
 try:
@@ -62,7 +63,7 @@ def limit() -> int:
         raise ValueError(f"TILEPY_CACHE_MB must be a number, not {text!r}") from None
 
 
-def digest_of(*parts: object) -> str:
+def digest_of(*parts: Any) -> str:
     return blake2b(marshal.dumps(parts, 2), digest_size=20).hexdigest()  # version 2 does not depend on object identity
 
 

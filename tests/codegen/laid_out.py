@@ -1,11 +1,11 @@
-"""Writes IR with layouts of the test's choosing, and runs it. A layout lists the index bit of each thread bit, or None."""
+"""Writes IR with layouts of the test's choosing, and runs it. A layout lists each thread bit's index bit, or None."""
 
 from unittest import mock
 
 import numpy as np
-from support import dev, host
 
 import tilepy
+from support import dev, host
 from tilepy import _core
 from tilepy.compiler._build import Options
 

@@ -127,7 +127,8 @@ def test_a_narrowed_float_stays_narrowed():
 def test_offsets_that_may_wrap_are_not_joined():
     top = optimized(
         "%a: ptr = addptr %p, %x scale=4; %b: ptr = addptr %a, %y scale=4; store %b, %c, %x;"
-        "%k: i32 = const 2147483647; %d: ptr = addptr %q, %k scale=4; %e: ptr = addptr %d, %k scale=4; store %e, %c, %x",
+        "%k: i32 = const 2147483647; %d: ptr = addptr %q, %k scale=4; %e: ptr = addptr %d, %k scale=4;"
+        " store %e, %c, %x",
         "simplify dce",
     )
     assert len(top.all("addptr")) == 3 and not top.all("add")

@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 import pytest
-from support import dev, host
 
 import tilepy
 import tilepy.language as tl
+from support import dev, host
 
 
 def reductions(compiled):

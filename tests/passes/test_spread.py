@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support import TARGET, dev, host
 
 import tilepy
 import tilepy.language as tl
+from support import TARGET, dev, host
 
 needs_clusters = pytest.mark.skipif(TARGET in ("sm_80", "sm_86", "sm_89"), reason="the target has no clusters")
 WIDE = 1 << 16

@@ -127,13 +127,16 @@ class CompiledKernel(_core.Program):
     @cached_property
     def metadata(self) -> KernelMetadata:
         request = self._request
-        fields = request.options._asdict() | self._plan_summary() | {"maxnreg": request.options.maxnreg or None}
+        fields = request.options._asdict() | self._plan_summary()
+        fields["maxnreg"] = request.options.maxnreg or None
         disabled = tuple(name for bit, name in enumerate(_core.FEATURES) if request.changes >> bit & 1)
         return KernelMetadata(self._code.symbol, self.hash, _target_named(request.target), disabled=disabled, **fields)
 
     @cached_property
     def remarks(self) -> list[Remark]:
-        found = [Remark(*(at[0][0], at[0][2]) if at else ("", 0), text) for at, text in self._outputs["remarks"]]
+        found = [
+            Remark(at[0][0], at[0][2], text) if at else Remark("", 0, text) for at, text in self._outputs["remarks"]
+        ]
         if spilled := self._code.spill_bytes:
             code = self._request.function.fn.__code__
             text = f"kernel: each thread has {self._code.registers} registers and spills {spilled} bytes"

@@ -26,7 +26,7 @@ class FutureKernel:
 
 
 class AsyncCompileMode:
-    """Inside it, `kernel.warmup` compiles on the executor's threads and returns a FutureKernel. Leaving waits for all."""
+    """Inside it, `kernel.warmup` compiles on the executor's threads and returns a FutureKernel. Leaving waits."""
 
     def __init__(self, executor: Executor, *, ignore_errors: bool = False) -> None:
         self.executor, self.ignore_errors = executor, ignore_errors

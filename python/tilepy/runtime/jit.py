@@ -52,6 +52,8 @@ class KernelInterface(_core.Launchable, Generic[T]):
 class JITFunction(_core.RunsKernel, KernelInterface[T]):
     """A function that is compiled when it is launched, or when a kernel calls it."""
 
+    fn: Any
+
     def __init__(
         self,
         fn: Any,
