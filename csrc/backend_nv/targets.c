@@ -4,12 +4,12 @@ extern const struct Backend nv_backend;
 extern const struct Machine nv_machine;
 
 static const Target targets[] = {
-    {"sm_80", "sm_80", 80, 5, 166912, false, false, false, true, true, false, &nv_backend, &nv_machine},
-    {"sm_86", "sm_86", 86, 5, 101376, false, false, false, true, true, false, &nv_backend, &nv_machine},
-    {"sm_89", "sm_89", 89, 5, 101376, false, false, true, true, true, false, &nv_backend, &nv_machine},
-    {"sm_90", "sm_90a", 90, 5, 232448, true, true, true, true, true, true, &nv_backend, &nv_machine},
-    {"sm_100", "sm_100a", 100, 5, 232448, false, true, true, true, true, true, &nv_backend, &nv_machine},
-    {"sm_120", "sm_120a", 120, 5, 101376, false, true, true, true, true, false, &nv_backend, &nv_machine},
+    {"sm_80", "sm_80", 80, 5, 166912, false, false, false, true, true, &nv_backend, &nv_machine},
+    {"sm_86", "sm_86", 86, 5, 101376, false, false, false, true, true, &nv_backend, &nv_machine},
+    {"sm_89", "sm_89", 89, 5, 101376, false, false, true, true, true, &nv_backend, &nv_machine},
+    {"sm_90", "sm_90a", 90, 5, 232448, true, true, true, true, true, &nv_backend, &nv_machine},
+    {"sm_100", "sm_100a", 100, 5, 232448, false, true, true, true, true, &nv_backend, &nv_machine},
+    {"sm_120", "sm_120a", 120, 5, 101376, false, true, true, true, true, &nv_backend, &nv_machine},
 };
 
 const Target *target_at(int index) {

@@ -18,7 +18,6 @@ typedef struct Target {
     bool fp8_mma;                  /* tensor cores and conversions take e4m3 and e5m2 */
     bool matrix_loads;             /* ldmatrix */
     bool warp_reductions;          /* redux */
-    bool adding_minimum;           /* min(x + y, z) is one instruction */
     const struct Backend *backend; /* lower/lower.h */
     const struct Machine *machine; /* lower/machine.h */
 } Target;

@@ -44,12 +44,12 @@ static Held order_plainly(const Held *held) {
 
 /* ---- Ordering by complements ----
  * A choice between min and max costs two instructions of the unit that sorting saturates. So the thread with the later
- * element holds its complement, and both take min(own, -1 - other's), which is one. Complementing is a multiply-add,
- * on another unit, and two in a row merge. */
+ * element holds its complement, and both take min(own, ~other's). A complement is a multiply-add, which another unit
+ * does, and two in a row merge. */
 
-static bool orders_by_complements(const Lower *l, const Op *op) {
+static bool orders_by_complements(const Op *op) {
     return op && op->code == OP_BUTTERFLY && op->attr[BUTTERFLY_ORDER] && op->results[0]->type->scalar == TY_I32 &&
-           deciding_thread_bit(op) && l->c->target->adding_minimum;
+           deciding_thread_bit(op);
 }
 
 /* `flip` is 0 or -1. */
@@ -62,7 +62,7 @@ static Held order_by_complements(Held held) {
     Emit *e = &l->e;
     Reg ones = l->backend->hidden_ones(l);
     Reg flip = choose(e, thread_matches(l, deciding_thread_bit(held.op), 0), emit_i32(e, 0), ones);
-    bool merges = orders_by_complements(l, held.op->operands[0]->op);
+    bool merges = orders_by_complements(held.op->operands[0]->op);
     for (int reg = 0; reg < layout_registers(&held.layout); reg++) {
         Reg *x = &held.of[0][reg];
         *x = merges ? complement(e, LLVMGetOperand(LLVMGetOperand(*x, 0), 0),
@@ -72,14 +72,14 @@ static Held order_by_complements(Held held) {
     Held other = partners(&held);
     for (int reg = 0; reg < layout_registers(&held.layout); reg++)
         held.of[0][reg] =
-            complement(e, keep(&held, false, held.of[0][reg], binary(e, LLVMSub, ones, other.of[0][reg])), flip);
+            complement(e, keep(&held, false, held.of[0][reg], complement(e, other.of[0][reg], ones)), flip);
     return held;
 }
 
 void lower_butterfly(Lower *l, Op *op) {
     Held held = held_operands(l, op, op->layout);
-    held = orders_by_complements(l, op) ? order_by_complements(held)
-           : op->attr[BUTTERFLY_ORDER]  ? order_plainly(&held)
-                                        : partners(&held);
+    held = orders_by_complements(op)   ? order_by_complements(held)
+           : op->attr[BUTTERFLY_ORDER] ? order_plainly(&held)
+                                       : partners(&held);
     held_define_results(&held);
 }

@@ -10,9 +10,10 @@
 
 #include "lower/lower.h"
 #include "lower/machine.h"
+#include "passes/flow.h"
 #include "passes/residency.h"
 
-enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3 };
+enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3, REGISTER_FILE = 65536, MOST_REGISTERS = 255 };
 
 /* The tile passes have done the rest. LLVM's own -O3 takes seven times as long and gives no better code. */
 #define PASSES "function(mem2reg,early-cse,instcombine<no-verify-fixpoint>,loop-mssa(licm),adce)"
@@ -231,7 +232,16 @@ static void emit_once(Compile *c) {
         c->target->machine->assemble(assembler);
 }
 
+/* Given no limit, ptxas spills a little to fit one more block. That loses more than it gains. */
+static bool grant_registers(Compile *c) {
+    int most = MIN(REGISTER_FILE / c->plan.threads, MOST_REGISTERS);
+    if (c->options.max_registers || flow_roles(c) || c->registers >= most)
+        return false;
+    c->options.max_registers = most;
+    return true;
+}
+
 void compile_emit(Compile *c) {
-    for (emit_once(c); c->spill_bytes && residency_relax(c); emit_once(c))
+    for (emit_once(c); c->spill_bytes && (residency_relax(c) || grant_registers(c)); emit_once(c))
         c->llir = c->assembly = c->binary = c->assembler_log = (Text){0};
 }

@@ -3,6 +3,7 @@
  * own accesses. The set of accesses since the last barrier only grows around a loop, so the search ends. */
 #include "ir/layout.h"
 #include "passes/flow.h"
+#include "passes/homes.h"
 #include "passes/passes.h"
 #include "passes/realign.h"
 #include "passes/scratch.h"
@@ -13,6 +14,7 @@ typedef struct Site {
     int begin, end;
     Roots roots;
     bool writes, asynchronous;
+    Home home;
 } Site;
 
 /* Two bits for each site: it has run since the last barrier; and a loop has begun another trip since then. */
@@ -32,20 +34,25 @@ static void add_buffer_site(Barriers *b, const Op *op, const Value *handle) {
     const Op *alloc = shared_allocation(handle);
     int bytes = (int)alloc->attr[ALLOC_SLOTS] * shared_slot_stride(alloc);
     bool writes = op->code != OP_MMA && op->code != OP_MMA_WAIT && op->code != OP_SHARED_LOAD;
-    PUSH(&b->c->s, b->sites,
-         (Site){op, alloc, alloc->shared_offset, alloc->shared_offset + bytes, 0, writes, op->code == OP_BOX_LOAD});
+    PUSH(
+        &b->c->s, b->sites,
+        (Site){op, alloc, alloc->shared_offset, alloc->shared_offset + bytes, 0, writes, op->code == OP_BOX_LOAD, {0}});
 }
 
 static void find_sites(Barriers *b, const Op *op) {
     Compile *c = b->c;
     if (op_is(op, ACCESS) || op->code == OP_COPY_ASYNC)
-        PUSH(&c->s, b->sites, (Site){.op = op, .roots = b->roots[op->operands[0]->id], .writes = op_is(op, WRITES)});
+        PUSH(&c->s, b->sites,
+             (Site){.op = op,
+                    .roots = b->roots[op->operands[0]->id],
+                    .writes = op_is(op, WRITES),
+                    .home = op_is(op, ACCESS) && !access_is_realigned(op, op->layout) ? home_of(op) : (Home){0}});
     for (int i = 0; i < op->operand_count && !op_is(op, PURE); i++)
         if (op->operands[i]->type->shared)
             add_buffer_site(b, op, op->operands[i]);
     int bytes = scratch_bytes(c, op, op->result_count && b->users[op->results[0]->id].count);
     if (bytes)
-        PUSH(&c->s, b->sites, (Site){op, op, op->shared_offset, op->shared_offset + bytes, 0, true, false});
+        PUSH(&c->s, b->sites, (Site){op, op, op->shared_offset, op->shared_offset + bytes, 0, true, false, {0}});
 }
 
 /* Only some warps may run what lies between an acquire and its publish, so the acquire stands for all those sites. */
@@ -78,6 +85,12 @@ static bool same_threads(const Op *x, const Op *y, bool earlier_trip) {
            type_elements(pointer->type) == x->attr[ATTR_RUN] && !layout_copy_bits(x->layout);
 }
 
+/* Of the threads that hold copies all load, and only the first writes. */
+static bool same_homes(const Site *x, const Site *y, bool earlier_trip) {
+    return homes_agree(&x->home, &y->home, earlier_trip) && x->op->layout == y->op->layout &&
+           (!layout_copy_bits(x->op->layout) || (x->writes && y->writes));
+}
+
 static bool conflict(const Barriers *b, const Site *earlier, const Site *later, bool earlier_trip) {
     if ((!earlier->writes && !later->writes) || !earlier->area != !later->area)
         return false;
@@ -85,7 +98,8 @@ static bool conflict(const Barriers *b, const Site *earlier, const Site *later, 
     if (!later->area) {
         bool commute =
             is_blind_atomic(b, x) && is_blind_atomic(b, y) && x->attr[ATTR_ATOMIC_KIND] == y->attr[ATTR_ATOMIC_KIND];
-        return earlier->roots & later->roots && !commute && !same_threads(x, y, earlier_trip);
+        return earlier->roots & later->roots && !commute && !same_threads(x, y, earlier_trip) &&
+               !same_homes(earlier, later, earlier_trip);
     }
     if (earlier->area == later->area &&
         (y->code == OP_BOX_STORE || (later->area != y && later->area->attr[ALLOC_RING])))
