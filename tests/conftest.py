@@ -6,12 +6,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
+
 sys.path.insert(0, str(Path(__file__).parent))
 
 
 def pytest_addoption(parser):
     text = "a GPU to simulate, such as sm_90 or sm_80; cuda, a real one; or mock, the CUDA path with a stand-in driver"
-    parser.addoption("--target", default="sm_90", help=text)
+    parser.addoption("--target", default="sm_90", help=f"cpu, or a level such as cpu_avx2; {text}")
 
 
 def pytest_configure(config):
@@ -24,7 +26,21 @@ def pytest_configure(config):
         target = "cuda"
         os.environ.update(TILEPY_CUDA_LIBRARY=mock_cuda.build(cache), TILEPY_PTXAS="none")
     os.environ.update(TILEPY_TEST_TARGET=target, TILEPY_VERIFY="1", TILEPY_CACHE_DIR=cache)
-    if target == "cuda":
+    if target.startswith("cpu_"):
+        os.environ.update(TILEPY_CPU=target.removeprefix("cpu_"), TILEPY_TEST_TARGET="cpu")
+    if target.startswith(("cuda", "cpu")):
         os.environ.pop("TILEPY_SIMULATE", None)
     else:
         os.environ["TILEPY_SIMULATE"] = target
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """On the CPU, a test runs up to where it needs PTX."""
+    try:
+        return (yield)
+    except Exception as error:
+        needs_ptx = error.args == ("ptx",) or "inline assembly is for GPUs" in str(error)
+        if needs_ptx and os.environ["TILEPY_TEST_TARGET"] == "cpu":
+            pytest.skip("the rest is about PTX")
+        raise

@@ -34,58 +34,8 @@ static Reg stack_buffer(Emit *e, int words) {
     return buffer;
 }
 
-/* The user's text, escaped, with a space before it and a colon if values follow. */
-static void append_prefix(Session *s, Text *format, const Op *op) {
-    size_t length = strlen(op->text);
-    while (op->operand_count && length && (op->text[length - 1] == ' ' || op->text[length - 1] == ':'))
-        length--;
-    if (length && op->text[0] != ' ')
-        text_printf(s, format, " ");
-    for (size_t i = 0; i < length; i++)
-        text_append(s, format, op->text[i] == '%' ? "%%" : op->text + i, op->text[i] == '%' ? 2 : 1);
-    if (op->operand_count)
-        text_printf(s, format, ": ");
-}
-
-/* Appends the conversion for an element, and returns it as printf takes it. */
-static Reg append_element(Emit *e, Text *format, const Op *print, int operand, Reg x) {
-    Session *s = &e->c->s;
-    Value *value = print->operands[operand];
-    Scalar scalar = value->type->scalar;
-    bool wide = scalar_bits(scalar) == 64;
-    if (print->attr[PRINT_HEX] || scalar == TY_PTR) {
-        text_printf(s, format, "0x%%0%d%sx", scalar == TY_PTR ? 1 : 2 * scalar_bytes(scalar), wide ? "ll" : "");
-        return resize(e, emit_pack(e, scalar, 1, &x), wide ? e->i64 : e->i32, false);
-    }
-    if (scalar_is_int(scalar)) {
-        bool is_signed = scalar != TY_I1 && !(operand < 64 && print->attr[PRINT_UNSIGNED_MASK] >> operand & 1);
-        text_printf(s, format, "%%%s%c", wide ? "ll" : "", is_signed ? 'i' : 'u');
-        return resize(e, x, wide ? e->i64 : e->i32, is_signed);
-    }
-    text_printf(s, format, "%%f");
-    Value as_double = {.type = type_scalar(e->c, TY_F64)};
-    Op cast = {.code = OP_FCAST, .operands = &value, .results = (Value *[]){&as_double}};
-    Reg result = NULL;
-    emit_cast(e, &cast, 1, &x, &result);
-    return result;
-}
-
-/* Appends " idx (i, j)" and its arguments, for the element with this index. */
-static void append_position(Emit *e, Text *format, const Type *type, Reg index, Reg *args) {
-    Session *s = &e->c->s;
-    text_printf(s, format, " idx (");
-    for (int axis = 0; axis < type->rank; axis++) {
-        int digits = (int)strlen(tp_format(s, "%d", type->shape[axis] - 1));
-        text_printf(s, format, "%s%%%du", axis ? ", " : "", digits);
-        Reg field = with_int(e, LLVMAnd, index, type_axis_mask(type, axis));
-        args[axis] = with_int(e, LLVMLShr, field, type_axis_shift(type, axis));
-    }
-    text_printf(s, format, ")");
-}
-
 static void lower_print(Lower *l, Op *op) {
     Emit *e = &l->e;
-    Session *s = &l->c->s;
     const Layout *layout = op->layout;
     Reg args[3 + MAX_RANK + 1], buffer = stack_buffer(e, COUNT_OF(args));
     for (int axis = 0; axis < 3; axis++)
@@ -97,23 +47,13 @@ static void lower_print(Lower *l, Op *op) {
     for (int k = 0; k < MAX(shown, 1); k++)
         for (int r = 0; r < (layout ? layout_registers(layout) : 1); r++) {
             uint32_t offset = layout ? layout_offset(layout, r) : 0;
-            Text format = {0};
             int count = 3;
-            text_printf(s, &format, "pid (%%u, %%u, %%u)");
-            if (op->operand_count) {
-                const Type *type = op->operands[k]->type;
-                append_position(e, &format, type, with_int(e, LLVMOr, thread_index, offset), args + count);
-                count += type->rank;
-            }
-            append_prefix(s, &format, op);
-            if (shown > 1)
-                text_printf(s, &format, "(operand %d) ", k);
-            if (op->operand_count)
-                args[count++] = append_element(e, &format, op, k, lower_element(l, op->operands[k], layout, offset));
-            text_printf(s, &format, "\n");
+            Reg element = op->operand_count ? lower_element(l, op->operands[k], layout, offset) : NULL;
+            const char *format =
+                emit_print_line(e, op, k, with_int(e, LLVMOr, thread_index, offset), element, args, &count);
             LLVMBasicBlockRef skip =
                 op->attr[PRINT_MASKED] ? emit_if(e, lower_element(l, op->operands[shown], layout, offset)) : NULL;
-            call_printf(e, format.data, count, args, buffer);
+            call_printf(e, format, count, args, buffer);
             if (skip)
                 emit_end_if(e, skip);
         }

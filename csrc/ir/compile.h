@@ -21,8 +21,12 @@ typedef struct Target {
     const struct Backend *backend; /* lower/lower.h */
     const struct Machine *machine; /* lower/machine.h */
 } Target;
+/* These know the GPUs; backend_cpu/targets.h has the others. */
 const Target *target_find(const char *name); /* NULL if unknown */
 const Target *target_at(int index);          /* NULL past the last */
+static inline bool target_is_cpu(const Target *target) {
+    return !target->backend;
+}
 
 /* Optimisations that can be switched off, by TILEPY_DISABLE=name,name or by a failed guard. X(code, name) */
 #define FEATURES(X)                                                                                                    \

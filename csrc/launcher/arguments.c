@@ -193,10 +193,10 @@ static int append_to(PyObject **list, PyObject *item) {
 
 static int note_place(Arguments *a, PyObject *object, const TensorView *view) {
     int type = view->device_type == DL_MANAGED ? DL_CUDA : view->device_type;
-    if (type == DL_CPU || type == DL_PINNED)
-        return append_to(&a->on_host,
-                         Py_BuildValue("(OOK)", a->parameter->name, object, (unsigned long long)view->address));
-    if (type == DEVICE_MOCK) {
+    if (type == DL_CPU || type == DL_PINNED) {
+        a->on_host[a->host_count++] =
+            (HostTensor){a->parameter->name, Py_NewRef(object), a->value_count, view->read_only};
+    } else if (type == DEVICE_MOCK) {
         a->mock = a->parameter;
     } else if (type == DEVICE_ANY) {
         a->has_addresses = true;
@@ -322,6 +322,19 @@ int arguments_gather(Arguments *a, PyObject *kernel_name, PyObject *constants, c
 }
 
 void arguments_release(Arguments *a) {
-    Py_XDECREF(a->on_host);
+    for (int i = 0; i < a->host_count; i++)
+        Py_DECREF(a->on_host[i].object);
     Py_XDECREF(a->readings);
+}
+
+PyObject *arguments_on_host(const Arguments *a) {
+    PyObject *list = PyList_New(a->host_count);
+    for (int i = 0; list && i < a->host_count; i++) {
+        const HostTensor *tensor = &a->on_host[i];
+        PyObject *item =
+            Py_BuildValue("(OOK)", tensor->name, tensor->object, (unsigned long long)a->values[tensor->value]);
+        if (!item || PyList_SetItem(list, i, item) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
 }

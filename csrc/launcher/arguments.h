@@ -35,6 +35,12 @@ typedef struct Parameter {
     int element; /* from its annotation, or -1 */
 } Parameter;
 
+typedef struct HostTensor {
+    PyObject *name, *object; /* it owns the second */
+    int value;               /* its address is that of Arguments.values */
+    bool read_only;
+} HostTensor;
+
 typedef struct Arguments {
     PyObject *kernel_name;
     PyObject *constants; /* a dict: id -> object, and a string or what makes objects equal -> object */
@@ -45,7 +51,7 @@ typedef struct Arguments {
     int device_type, device; /* of the first that is on a GPU; DEVICE_ANY if none is */
     const Parameter *on_device, *elsewhere, *mock;
     int other_device_type, other_device; /* of `elsewhere`, which is on another GPU */
-    PyObject *on_host;                   /* a list of (name, tensor, address), or NULL */
+    int host_count;
     const DLExchange *exchange;
     PyObject *stream_getter; /* borrowed from `readings` */
     PyObject *readings;      /* a list, or NULL */
@@ -54,6 +60,7 @@ typedef struct Arguments {
 
     int value_count, key_length;
     uint64_t values[MAX_VALUES + 4]; /* the record of TILEPY_CHECK and the grid may follow */
+    HostTensor on_host[MAX_VALUES + 2];
     uint8_t key[MAX_KEY_BYTES + KEY_TAIL_BYTES];
 } Arguments;
 
@@ -61,5 +68,7 @@ typedef struct Arguments {
 int arguments_gather(Arguments *a, PyObject *kernel_name, PyObject *constants, const Parameter *parameters, int count,
                      PyObject *const *bound);
 void arguments_release(Arguments *a);
+/* A list of (name, tensor, address) for the tensors in host memory. */
+PyObject *arguments_on_host(const Arguments *a);
 
 #endif

@@ -20,14 +20,12 @@ static int pass_record(Launch *launch, PyObject *record) {
     PyObject *entry = PyObject_GetAttrString(record, "argument");
     if (!entry)
         return -1;
+    if (launch->device->runtime != &cuda_runtime) /* the record keeps the name */
+        a->on_host[a->host_count++] =
+            (HostTensor){PyTuple_GetItem(entry, 0), Py_NewRef(PyTuple_GetItem(entry, 1)), a->value_count, false};
     a->values[a->value_count++] = PyLong_AsUnsignedLongLong(PyTuple_GetItem(entry, 2));
-    int status = 0;
-    if (launch->device->runtime != &cuda_runtime) {
-        a->on_host = a->on_host ? a->on_host : PyList_New(0);
-        status = a->on_host ? PyList_Append(a->on_host, entry) : -1;
-    }
     Py_DECREF(entry);
-    return status;
+    return 0;
 }
 
 PyObject *checked_launch(Program *program, Launch *launch, bool warmup, PyObject *const *bound, int count) {

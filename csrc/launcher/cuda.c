@@ -29,8 +29,8 @@ static int open_driver(void) {
     void *handle = dlopen(path && *path ? path : "libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!handle)
         return refuse(PyExc_RuntimeError,
-                      "the CUDA driver cannot be loaded (%s). TILEPY_CUDA_LIBRARY may name it; without a GPU, set "
-                      "TILEPY_SIMULATE=sm_90 and pass NumPy arrays",
+                      "the CUDA driver cannot be loaded (%s). TILEPY_CUDA_LIBRARY may name it; without a GPU, "
+                      "pass NumPy arrays, which run on the CPU or, with TILEPY_SIMULATE=sm_90, in the simulator",
                       dlerror());
 #define X(symbol, ...)                                                                                                 \
     cuda.symbol = dlsym(handle, #symbol);                                                                              \

@@ -36,6 +36,7 @@ static PyMethodDef methods[] = {
     {"dlpack_read", dlpack_read, METH_O, NULL},
     {"dlpack_export", dlpack_export, METH_VARARGS, NULL},
     {"simulate", simulator_run_text, METH_VARARGS, NULL},
+    {"cpu_facts", cpu_describe, METH_NOARGS, NULL},
     {"cuda_call", AS_METHOD(cuda_call), METH_FASTCALL, NULL},
     {"cuda_load", cuda_load, METH_VARARGS, NULL},
     {0},

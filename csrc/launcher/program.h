@@ -35,6 +35,7 @@ typedef struct Program {
     uint32_t last_changes;
     PyObject *last_variant;
     Loaded loaded[LOADED_SLOTS]; /* by device */
+    struct CpuKernel *on_cpu;    /* `code` keeps it */
     Evaluation *last;            /* NULL if the plan has no nodes */
     Plan plan;
 } Program;

@@ -8,16 +8,15 @@
 
 /* A GPU reaches host memory only if that is pinned. */
 static int check_host_tensors(const Arguments *a, const CudaDevice *device) {
-    for (Py_ssize_t i = 0; i < PyList_Size(a->on_host); i++) {
-        PyObject *entry = PyList_GetItem(a->on_host, i);
-        uint64_t address = PyLong_AsUnsignedLongLong(PyTuple_GetItem(entry, 2));
+    for (int i = 0; i < a->host_count; i++) {
+        uint64_t address = a->values[a->on_host[i].value];
         int reaches = address ? cuda_reaches(device, address) : 1;
         if (reaches < 0)
             return -1;
         if (!reaches)
             return refuse(PyExc_ValueError,
                           "%U(): the tensors are on different devices: '%U' on cuda:%d, '%U' on the host",
-                          a->kernel_name, a->on_device->name, a->device, PyTuple_GetItem(entry, 0));
+                          a->kernel_name, a->on_device->name, a->device, a->on_host[i].name);
     }
     return 0;
 }
@@ -36,7 +35,7 @@ static const Device *gpu_for(const Arguments *a) {
         return NULL;
     }
     const CudaDevice *device = cuda_device(a->device);
-    return device && (!a->on_host || check_host_tensors(a, device) == 0) ? &device->base : NULL;
+    return device && check_host_tensors(a, device) == 0 ? &device->base : NULL;
 }
 
 const Device *device_for(const Arguments *a) {
@@ -44,14 +43,12 @@ const Device *device_for(const Arguments *a) {
         return gpu_for(a);
     if (settings_flag("TILEPY_SIMULATE"))
         return simulator_device(getenv("TILEPY_SIMULATE"));
-    if (a->on_host) {
-        refuse(
-            PyExc_ValueError,
-            "%U(), argument '%U': it is in host memory. Move it to a GPU, as with tilepy.to_device(array, \"cuda\"), "
-            "or set TILEPY_SIMULATE=sm_90 to run the kernel in the simulator",
-            a->kernel_name, PyTuple_GetItem(PyList_GetItem(a->on_host, 0), 0));
-        return NULL;
-    }
+    if (a->host_count)
+        return cpu_device();
+    PyObject *found = call_python("tilepy._cuda", "is_available", "()");
+    Py_XDECREF(found); /* a bool */
+    if (found != Py_True)
+        return found ? cpu_device() : NULL;
     PyObject *ordinal = call_python("tilepy._cuda", "current_device", "()");
     const CudaDevice *device = ordinal ? cuda_device((int)PyLong_AsLong(ordinal)) : NULL;
     Py_XDECREF(ordinal);

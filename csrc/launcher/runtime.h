@@ -1,4 +1,4 @@
-/* What the launcher asks of anything that runs kernels: a GPU's driver, or the simulator. */
+/* What the launcher asks of anything that runs kernels: a GPU's driver, the simulator, or the CPU. */
 #ifndef TP_LAUNCHER_RUNTIME_H
 #define TP_LAUNCHER_RUNTIME_H
 
@@ -42,11 +42,14 @@ typedef struct Runtime {
     int (*end)(const Launch *launch);
 } Runtime;
 
-extern const Runtime simulator_runtime, cuda_runtime;
+extern const Runtime simulator_runtime, cuda_runtime, cpu_runtime;
 
 /* The device that the tensors decide on; NULL with an exception that names the one at fault. */
 const Device *device_for(const Arguments *a);
 const Device *simulator_device(const char *target);
+const Device *cpu_device(void);
+/* _core.cpu_facts: the target in use, all that this processor runs, and the count of threads. */
+PyObject *cpu_describe(PyObject *module, PyObject *unused);
 /* _core.simulate: runs PTX text that did not come from the compiler. */
 PyObject *simulator_run_text(PyObject *module, PyObject *args);
 

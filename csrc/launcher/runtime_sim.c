@@ -26,7 +26,7 @@ typedef struct Run {
 const Device *simulator_device(const char *name) {
     static Device devices[MAX_TARGETS];
     const Target *target = settings_target(strcmp(name, "1") ? name : "sm_90");
-    if (!target)
+    if (!target || (target_is_cpu(target) && refuse(PyExc_ValueError, "TILEPY_SIMULATE names a GPU, not %s", name)))
         return NULL;
     int index = 0;
     while (target_at(index) != target)
@@ -165,7 +165,7 @@ static int run_program(PyObject *capsule, SimLaunch launch, PyObject *spans) {
 static int run_launch(const Launch *launch) {
     const Arguments *a = launch->arguments;
     const Plan *plan = &launch->program->plan;
-    PyObject *spans = call_python("tilepy._arguments", "host_spans", "(Oi)", a->on_host ? a->on_host : Py_None,
+    PyObject *spans = call_python("tilepy._arguments", "host_spans", "(Ni)", arguments_on_host(a),
                                   a->has_addresses || launch->program->reads_addresses);
     if (!spans)
         return -1;

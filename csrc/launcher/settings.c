@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "backend_cpu/targets.h"
 #include "launcher/failure.h"
 #include "launcher/program.h"
 
@@ -13,13 +14,15 @@ static const char *const feature_names[FEATURE_COUNT] = {
 };
 
 const Target *settings_target(const char *name) {
-    const Target *target = target_find(name);
+    const Target *target = strncmp(name, "cpu", 3) ? target_find(name) : cpu_target_find(name);
     if (target)
         return target;
     char known[256] = "";
     for (int i = 0, used = 0; target_at(i) && used < (int)sizeof known; i++)
         used += snprintf(known + used, sizeof known - (size_t)used, "%s%s", i ? ", " : "", target_at(i)->name);
-    PyErr_Format(PyExc_ValueError, "unknown target '%s'; the targets are %s", name, known);
+    for (int i = 0; cpu_target_at(i); i++)
+        snprintf(known + strlen(known), sizeof known - strlen(known), ", %s", cpu_target_at(i)->name);
+    PyErr_Format(PyExc_ValueError, "unknown target '%s'; the targets are %s and cpu", name, known);
     return NULL;
 }
 

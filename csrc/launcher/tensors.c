@@ -46,7 +46,8 @@ static int read_exchange(PyObject *object, const DLExchange *exchange, TensorVie
                          tensor.device_id,
                          exchange,
                          NULL,
-                         0};
+                         0,
+                         false};
     for (int axis = 0; tensor.strides && axis < tensor.ndim; axis++)
         view->reach += (tensor.shape[axis] - 1) * tensor.strides[axis];
     if (!tensor.data) { /* it is empty, or else fake */
@@ -93,6 +94,12 @@ static int read_in_python(PyObject *object, PyObject *reader, TensorView *view) 
     view->device_type = (int)PyLong_AsLong(PyTuple_GetItem(reading, 2));
     view->device = (int)PyLong_AsLong(PyTuple_GetItem(reading, 3));
     view->reach = PyLong_AsLongLong(PyTuple_GetItem(reading, READING_REACH));
+    PyObject *owner = PyTuple_GetItem(reading, READING_OWNER);
+    if (!PyErr_Occurred() && view->device_type == DL_CPU && PyCapsule_CheckExact(owner)) {
+        PyObject *facts = dlpack_read(NULL, owner); /* the last says whether it may be written */
+        view->read_only = facts && !PyObject_IsTrue(PyTuple_GetItem(facts, PyTuple_Size(facts) - 1));
+        Py_XDECREF(facts);
+    }
     return PyErr_Occurred() ? -1 : take_element(Py_NewRef(PyTuple_GetItem(reading, 1)), view);
 }
 
@@ -117,6 +124,7 @@ int tensors_read(PyObject *object, const TypeInfo *info, TensorView *view) {
     int status;
     if (info->kind == KIND_NUMPY) {
         status = read_numpy((PyArrayObject *)object, helper, view);
+        view->read_only = !PyArray_CHKFLAGS((PyArrayObject *)object, NPY_ARRAY_WRITEABLE);
     } else {
         status = read_in_python(object, helper, view);
     }

@@ -39,11 +39,12 @@ typedef struct TensorView {
     const DLExchange *exchange; /* knows the current stream; may be NULL */
     PyObject *reading;          /* a new reference to what a READER returned, or NULL */
     int64_t reach;              /* the offset of its last element, if that is known */
+    bool read_only;             /* known only of host memory */
 } TensorView;
 
 /* Of a reading: None or a function from a device to its current stream; whether the launch must finish before it
  * returns, as the owner knows of no streams. */
-enum { READING_STREAM = 4, READING_WAITS = 5, READING_REACH = 7, READING_SIZE };
+enum { READING_STREAM = 4, READING_WAITS = 5, READING_OWNER, READING_REACH, READING_SIZE };
 
 /* The result holds until Python code next runs. */
 const TypeInfo *tensors_classify(PyObject *object);

@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
+#include "backend_cpu/targets.h"
 #include "lower/lower.h"
 #include "lower/machine.h"
 #include "passes/flow.h"
@@ -68,6 +69,7 @@ static void set_up_llvm(void) {
         for (const char *const *flag = machine->llvm_flags; *flag && count < COUNT_OF(flags); flag++)
             flags[count++] = *flag;
     }
+    cpu_machine.register_target();
     LLVMParseCommandLineOptions(count, flags, "");
     LLVMInstallFatalErrorHandler(on_fatal_error);
     allocation_set_up();
@@ -94,8 +96,9 @@ static void open_driver(Driver *d) {
     char *message = NULL;
     if (LLVMGetTargetFromTriple(machine->triple, &target, &message))
         fail_in_llvm(d, take_message(&c->s, message));
+    LLVMRelocMode relocation = target_is_cpu(c->target) ? LLVMRelocPIC : LLVMRelocDefault;
     d->machine = LLVMCreateTargetMachine(target, machine->triple, c->target->processor, machine->features(c->target),
-                                         LLVMCodeGenLevelDefault, LLVMRelocDefault, LLVMCodeModelDefault);
+                                         LLVMCodeGenLevelDefault, relocation, LLVMCodeModelDefault);
     LLVMContextRef context = LLVMContextCreate();
     d->e = (Emit){
         .c = c,
@@ -167,7 +170,8 @@ static void verify(Driver *d) {
 }
 
 static void optimize(Driver *d) {
-    const char *passes = foreign_link(d) ? LIBRARY_PASSES PASSES : PASSES;
+    const char *own = d->c->target->machine->passes;
+    const char *passes = own ? own : foreign_link(d) ? LIBRARY_PASSES PASSES : PASSES;
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
     LLVMErrorRef error = LLVMRunPasses(d->e.module, passes, d->machine, options);
     LLVMDisposePassBuilderOptions(options);
@@ -180,15 +184,15 @@ static void optimize(Driver *d) {
         fail_in_llvm(d, d->error);
 }
 
-static void generate(Driver *d) {
+static void generate(Driver *d, LLVMCodeGenFileType kind, Text *output) {
     Compile *c = d->c;
     LLVMMemoryBufferRef buffer = NULL;
     char *message = NULL;
-    if (LLVMTargetMachineEmitToMemoryBuffer(d->machine, d->e.module, LLVMAssemblyFile, &message, &buffer))
+    if (LLVMTargetMachineEmitToMemoryBuffer(d->machine, d->e.module, kind, &message, &buffer))
         fail_in_llvm(d, take_message(&c->s, message));
     if (!buffer)
         tp_fail(&c->s, FAIL_MEMORY, NULL, "out of memory");
-    text_append(&c->s, &c->assembly, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
+    text_append(&c->s, output, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
     LLVMDisposeMemoryBuffer(buffer);
     if (d->error)
         fail_in_llvm(d, d->error);
@@ -198,7 +202,10 @@ static void run_llvm(void *data) {
     Driver *d = data;
     Compile *c = d->c;
     open_driver(d);
-    lower_kernel(&d->e);
+    if (target_is_cpu(c->target))
+        c->target->machine->lower(&d->e);
+    else
+        lower_kernel(&d->e);
     line_info_finish(d);
     if (c->options.dump_folder) {
         Text lowered = {0};
@@ -210,15 +217,24 @@ static void run_llvm(void *data) {
     optimize(d);
     print_module(d, &c->llir);
     dump(c, "ll", &c->llir);
-    generate(d);
-    dump(c, "ptx", &c->assembly);
+    if (target_is_cpu(c->target)) {
+        generate(d, LLVMObjectFile, &c->binary);
+        dump(c, "o", &c->binary);
+    } else {
+        generate(d, LLVMAssemblyFile, &c->assembly);
+        dump(c, "ptx", &c->assembly);
+    }
+}
+
+void driver_set_up(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, set_up_llvm);
 }
 
 static void emit_once(Compile *c) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     allocation_check_headroom(c);
-    pthread_once(&once, set_up_llvm);
-    struct Assembler *assembler = c->target->machine->start_assembler(c);
+    driver_set_up();
+    struct Assembler *assembler = target_is_cpu(c->target) ? NULL : c->target->machine->start_assembler(c);
     c->symbol = symbol_of(c);
     Driver *d = NEW(&c->s, Driver);
     d->c = c;

@@ -19,6 +19,8 @@ typedef struct Driver {
     bool abandoned;         /* a fatal error left LLVM's objects in no state to be freed */
 } Driver;
 
+/* Prepares LLVM, once in a process. */
+void driver_set_up(void);
 /* Fails the compilation that this thread is running in LLVM; returns only if there is none. */
 void driver_abandon_for_memory(void);
 

@@ -59,6 +59,12 @@ void emit_end_if(Emit *e, LLVMBasicBlockRef end);
 /* Sets `loc`, the source of the instructions that follow. */
 void emit_locate(Emit *e, const Loc *loc);
 
+/* ---- print.c ---- */
+
+/* The format for one element of an operand of a `print`. It takes the three program ids, and then what this adds to
+ * `args`: at most MAX_RANK + 1 values. */
+const char *emit_print_line(Emit *e, const Op *op, int operand, Reg index, Reg element, Reg *args, int *count);
+
 /* ---- scalar.c ---- */
 
 /* Applies an ELEMENTWISE op other than `map` to `count` elements: inputs[operand][i] gives outputs[result][i].

@@ -16,6 +16,9 @@ typedef struct Machine {
      * c->assembly. */
     struct Assembler *(*start_assembler)(Compile *c);
     void (*assemble)(struct Assembler *assembler);
+    /* Only for CPUs, which have no assembler: LLVM itself makes c->binary, an object file. */
+    void (*lower)(Emit *e);
+    const char *passes;
 
     Reg (*estimate)(Emit *e, Estimate function, Reg x);
     /* The f32 quotient within 2 units in the last place, for all operands. */

@@ -33,6 +33,9 @@ _Noreturn void compile_retreat(Compile *c, Feature feature, const Loc *loc, cons
 /* The same, to start again with twice the warps. */
 _Noreturn void compile_widen(Compile *c, const char *reason);
 
+/* For CPUs; it is in backend_cpu. */
+void pass_promote(Compile *c);
+
 /* For GPUs. */
 void pass_idioms(Compile *c);
 void pass_spread(Compile *c);

@@ -28,6 +28,12 @@ static const Pass tile_passes[] = {
     {"usage", pass_usage},
 };
 
+static const Pass cpu_passes[] = {
+    {"promote", pass_promote},
+    {"cse", pass_cse},
+    {"dce", pass_dce},
+};
+
 static const Pass gpu_passes[] = {
     {"unwrap", pass_unwrap},
     {"compact", pass_compact},
@@ -200,6 +206,13 @@ static void place_in_shared_memory(Compile *c) {
     run_all(c, first, COUNT_OF(tile_passes) + COUNT_OF(gpu_passes));
 }
 
+static void run_cpu_passes(Compile *c) {
+    for (int i = 0; i < COUNT_OF(cpu_passes); i++) {
+        run(c, &cpu_passes[i]);
+        dump(c, COUNT_OF(tile_passes) + i + 1, cpu_passes[i].name);
+    }
+}
+
 void compile_optimize(Compile *c) {
     ir_resolve(c);
     dump(c, 0, "walk");
@@ -211,7 +224,8 @@ void compile_optimize(Compile *c) {
     } else {
         run_all(c, 0, COUNT_OF(tile_passes));
         ir_print(c, &c->ttir, PRINT_FACTS);
-        lay_out(c);
+        (target_is_cpu(c->target) ? run_cpu_passes : lay_out)(c);
     }
-    ir_print(c, &c->ttgir, 0);
+    /* A CPU's lowering still reads the facts, and its errors name source lines. */
+    ir_print(c, &c->ttgir, target_is_cpu(c->target) ? PRINT_FACTS | PRINT_LOCS : 0);
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from typing import Any
 
@@ -23,6 +24,14 @@ def torch_in_use() -> Any:
     """PyTorch, if it is using CUDA."""
     cuda = getattr(sys.modules.get("torch"), "cuda", None)
     return sys.modules["torch"] if cuda and cuda.is_initialized() else None
+
+
+def is_available() -> bool:
+    """A driver that the user names counts even if it fails, so that its error is shown."""
+    try:
+        return bool(os.environ.get("TILEPY_CUDA_LIBRARY") or torch_in_use() or ask(None, "cuDeviceGetCount"))
+    except RuntimeError:
+        return False
 
 
 def current_device() -> int:

@@ -12,8 +12,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .. import _cuda
-from .._arguments import CUDA
+from .. import _core, _cuda
+from .._arguments import CUDA, HOST
+from ..runtime.driver import _on_cpu
 from ..tools.tensor_descriptor import TensorDescriptor
 
 
@@ -135,12 +136,21 @@ def place(values: Iterable[Any]) -> str:
     """The kind of device on which a kernel runs, given these arguments."""
     simulated = os.environ.get("TILEPY_SIMULATE", "0")
     tensors = list(_tensors(values))
-    on_gpu = any(getattr(tensor, "__dlpack_device__", lambda: (0,))()[0] == CUDA for tensor in tensors)
-    return _cuda.device_name() if on_gpu or simulated in ("", "0") else f"simulated {simulated}"
+    kinds = {getattr(tensor, "__dlpack_device__", lambda: (0,))()[0] for tensor in tensors}
+    on_gpu = CUDA in kinds
+    if not on_gpu and simulated not in ("", "0"):
+        return f"simulated {simulated}"
+    if on_gpu or (HOST not in kinds and _cuda.is_available()):
+        return _cuda.device_name()
+    target, _, threads = _core.cpu_facts()
+    return f"{target} with {threads} threads"
 
 
 def on_device_of(values: Iterable[Any]) -> contextlib.AbstractContextManager[Any]:
-    """Makes the arguments' GPU the current one, which is where timing events go."""
+    """Makes the arguments' device the current one, which is where timing events go."""
+    values = list(values)
+    if place(values).startswith("cpu_"):
+        return _on_cpu()
     torch = sys.modules.get("torch")
     for tensor in _tensors(values):
         if torch and isinstance(tensor, torch.Tensor) and tensor.device.type == "cuda":

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class GPUTarget(NamedTuple):
-    """Such as `GPUTarget("cuda", 90, 32)`."""
+    """Such as `GPUTarget("cuda", 90, 32)` or `GPUTarget("cpu", "avx2", 32)`."""
 
     backend: str
     arch: int | str
@@ -12,6 +12,8 @@ class GPUTarget(NamedTuple):
 
 
 def _target_named(name: str) -> GPUTarget:
+    if name.startswith("cpu_"):
+        return GPUTarget("cpu", name.removeprefix("cpu_"), 32)
     return GPUTarget("cuda", int(name.removeprefix("sm_")), 32)
 
 
@@ -20,4 +22,4 @@ def _name_of(target: GPUTarget | str) -> str:
         return target
     if not hasattr(target, "arch"):
         raise TypeError(f'a target is a GPUTarget or a name such as "sm_90", not {target!r}')
-    return f"sm_{target.arch}" if target.backend == "cuda" else str(target.arch)
+    return {"cuda": "sm_", "cpu": "cpu_"}.get(target.backend, "") + str(target.arch)

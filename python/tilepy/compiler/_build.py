@@ -33,6 +33,10 @@ class Request(NamedTuple):
     changes: int  # the features that are off, and whether the grid is flat
     simulated: bool  # then the code has source lines, and no cubin
 
+    @property
+    def on_cpu(self) -> bool:
+        return self.target.startswith("cpu")
+
 
 class Built(NamedTuple):
     code: _cache.Code
@@ -62,9 +66,10 @@ def build(request: Request) -> Built:
     if dump:
         with suppress(OSError):
             os.makedirs(dump, exist_ok=True)
-    line_info = request.simulated or switched_on("TILEPY_LINE_INFO")
-    ptxas = _tools.find_ptxas() if not request.simulated or switched_on("TILEPY_ASSEMBLE") else None
-    libdevice = _tools.find_libdevice()
+    on_gpu = not request.on_cpu
+    line_info = request.simulated or (on_gpu and switched_on("TILEPY_LINE_INFO"))
+    ptxas = _tools.find_ptxas() if on_gpu and (not request.simulated or switched_on("TILEPY_ASSEMBLE")) else None
+    libdevice = _tools.find_libdevice() if on_gpu else None
     read: list[tuple[Any, str | None, object]] = []
     compilation, outputs = _core.optimize(
         request.function,

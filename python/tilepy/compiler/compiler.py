@@ -67,7 +67,8 @@ class _Stages(dict[str, Any]):
 class CompiledKernel(_core.Program):
     """One specialization of a kernel, compiled for one target.
 
-    `asm` holds the stages "ttir", "ttgir", "llir", "ptx", "cubin" and "sass". `kernel[grid](*arguments)` launches it
+    `asm` holds the stages "ttir", "ttgir", "llir", "ptx", "cubin" and "sass"; for the CPU, the first three
+    and "o", the object file. `kernel[grid](*arguments)` launches it
     again with the same compile-time values and options.
     """
 
@@ -110,6 +111,8 @@ class CompiledKernel(_core.Program):
     @cached_property
     def asm(self) -> dict[str, Any]:
         code = self._code
+        if self._request.on_cpu:
+            return {"ttir": self._outputs["ttir"], "ttgir": self._outputs["ttgir"], "llir": code.llir, "o": code.cubin}
         stages = _Stages(ttir=self._outputs["ttir"], ttgir=self._outputs["ttgir"], llir=code.llir, ptx=code.ptx)
         stages.assembled = lambda: self._assembled
         if code.cubin:
@@ -162,7 +165,7 @@ class CompiledKernel(_core.Program):
 
     def _init_handles(self) -> None:
         """Loads the code on the current device, which a launch otherwise does."""
-        if not self._request.simulated:
+        if not (self._request.simulated or self._request.on_cpu):
             self.function = _core.cuda_load(self, _cuda.current_device())
 
     @cached_property

@@ -102,7 +102,7 @@ class Autotuner(_core.RunsTuner, KernelInterface[Any]):
         self._do_bench = do_bench
         self.nargs: Any = None  # the positional arguments by name, during tuning
         self._undo_trial: Callable[[], None] = lambda: None
-        self._simulated = False
+        self._simulated = self._on_cpu = False
 
     def _set_space(self, configs: list[Config], options: dict[str, Any]) -> None:
         for config in configs:
@@ -197,7 +197,7 @@ class Autotuner(_core.RunsTuner, KernelInterface[Any]):
         rep = _TIMED_MS if self.num_reps is None else self.num_reps
         if self._simulated:
             times = _timing.once(call, prepare)  # more runs would say no more about the GPU
-        elif self.use_cuda_graph:
+        elif self.use_cuda_graph and not self._on_cpu:
             times = _timing.in_graph(call, rep, prepare)
         else:
             times = _timing.with_events(
@@ -250,14 +250,14 @@ class Autotuner(_core.RunsTuner, KernelInterface[Any]):
         self, key: tuple[Any, ...], configs: list[Config], args: tuple[Any, ...], kwargs: Arguments
     ) -> Config:
         place = buffers.place([*args, *kwargs.values()])
-        self._simulated = place.startswith("simulated")
+        self._simulated, self._on_cpu = place.startswith("simulated"), place.startswith("cpu_")
         entry = store.Entry(self._subject(place, kwargs), key, configs) if self.cache_results else None
         # If the key was tuned before, its caller has cleared `cache` to have it tuned again.
         recalls = entry and key not in self._tunings and entry.path not in _written_by_own_timers
         tuning = entry.load() if entry and recalls else None
         if tuning and not candidates.compile_job(self, tuning.trials[0].config, args, kwargs)().error:
             self.configs_timings = {trial.config: [trial.milliseconds] * len(QUANTILES) for trial in tuning.trials}
-        elif not self._simulated and _cuda.is_capturing():
+        elif not (self._simulated or self._on_cpu) and _cuda.is_capturing():
             message = f"{self.base_fn.__name__} is not tuned, and cannot be during graph capture: launch it once before"
             warnings.warn(message, RuntimeWarning, stacklevel=4)
             return self._first_that_fits(configs, args, kwargs).config

@@ -1,10 +1,12 @@
-"""`driver.active`: what libraries ask about the device. Under TILEPY_SIMULATE it answers for the simulated one."""
+"""`driver.active`: what libraries ask about the device. That is the simulated one, else a GPU, else the CPU."""
 
 from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import SimpleNamespace
 from typing import Any
 
@@ -96,27 +98,58 @@ class _HostEvent:
         self._time = time.perf_counter()
 
     def synchronize(self) -> None:
-        """A simulated launch is over when it returns."""
+        """A launch on the host is over when it returns."""
 
     def elapsed_time(self, end: _HostEvent) -> float:
         return (end._time - self._time) * 1e3
 
 
-class SimulatorDriver(_Driver):
-    def __init__(self, target: str) -> None:
-        self._target = "sm_90" if target == "1" else target
-        if self._target not in _core.targets():
-            raise ValueError(f"TILEPY_SIMULATE is {target!r}; the targets are {', '.join(_core.targets())}")
+class _HostDriver(_Driver):
+    """One device, whose launches are over when they return."""
 
     def get_current_device(self) -> int:
         return 0
 
     def set_current_device(self, device: int) -> None:
         if device != 0:
-            raise ValueError(f"the simulator has one device, so there is no device {device}")
+            raise ValueError(f"there is one device without a GPU, so there is no device {device}")
 
     def get_current_stream(self, device: int | None = None) -> int:
         return 0
+
+    def get_active_torch_device(self) -> Any:
+        import torch
+
+        return torch.device("cpu")
+
+    def get_device_interface(self) -> Any:
+        return SimpleNamespace(Event=_HostEvent, synchronize=lambda device=None: None)
+
+    def get_empty_cache_for_benchmark(self) -> None:
+        """The host's caches are left warm."""
+
+    def clear_cache(self, cache: object) -> None:
+        """The host's caches are left warm."""
+
+
+class CpuDriver(_HostDriver):
+    def get_current_target(self) -> GPUTarget:
+        return _target_named(_core.cpu_facts()[0])
+
+    def get_device_capability(self, device: int | None = None) -> tuple[int, int]:
+        return 0, 0
+
+    def get_device_properties(self, device: int | None = None) -> dict[str, int]:
+        """Each thread counts as a processor. Registers and shared memory limit nothing."""
+        known = {"max_num_regs": 65536, "max_shared_mem": 2**31 - 1, "warpSize": 32}
+        return dict.fromkeys(_ATTRIBUTES, 0) | known | {"multiprocessor_count": _core.cpu_facts()[2]}
+
+
+class SimulatorDriver(_HostDriver):
+    def __init__(self, target: str) -> None:
+        self._target = "sm_90" if target == "1" else target
+        if self._target not in _core.targets():
+            raise ValueError(f"TILEPY_SIMULATE is {target!r}; the targets are {', '.join(_core.targets())}")
 
     def get_current_target(self) -> GPUTarget:
         return _target_named(self._target)
@@ -129,26 +162,27 @@ class SimulatorDriver(_Driver):
         known = {"max_num_regs": 65536, "multiprocessor_count": 3, "warpSize": 32}
         return dict.fromkeys(_ATTRIBUTES, 0) | known | {"max_shared_mem": _core.targets()[self._target]}
 
-    def get_active_torch_device(self) -> Any:
-        import torch
 
-        return torch.device("cpu")
+_held_on_cpu = ContextVar("held_on_cpu", default=False)
 
-    def get_device_interface(self) -> Any:
-        return SimpleNamespace(Event=_HostEvent, synchronize=lambda device=None: None)
 
-    def get_empty_cache_for_benchmark(self) -> None:
-        """The simulator has no cache to empty."""
-
-    def clear_cache(self, cache: object) -> None:
-        """The simulator has no cache to empty."""
+@contextmanager
+def _on_cpu() -> Iterator[None]:
+    """Makes the CPU the active device, even beside a GPU."""
+    token = _held_on_cpu.set(True)
+    try:
+        yield
+    finally:
+        _held_on_cpu.reset(token)
 
 
 class DriverConfig:
     @property
-    def active(self) -> CudaDriver | SimulatorDriver:
+    def active(self) -> CudaDriver | SimulatorDriver | CpuDriver:
         target = os.environ.get("TILEPY_SIMULATE", "0")
-        return CudaDriver() if target in ("", "0") else SimulatorDriver(target)
+        if target not in ("", "0"):
+            return SimulatorDriver(target)
+        return CudaDriver() if not _held_on_cpu.get() and _cuda.is_available() else CpuDriver()
 
     default = active
 

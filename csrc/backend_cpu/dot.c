@@ -1,0 +1,260 @@
+/* Dots. The right operand is stored in panels, each a few vectors wide and as deep as the dot, which stay in the first
+ * cache. A block of the result stays in registers while rows of the left operand, an element at a time, meet the
+ * panel. Narrow factors go as words of neighbours along the depth. */
+#include "backend_cpu/cpu.h"
+
+enum { MOST_ROWS = 12, MOST_VECTORS = 4, UNROLLED_STEPS = 4 };
+
+typedef struct Shape {
+    int row_bits, depth_bits, column_bits, batch_bits;
+    int word_bits;  /* of the depth, inside a word */
+    int lane_bits;  /* of the columns, inside a vector */
+    int panel_bits; /* and inside a panel */
+    int block_rows;
+} Shape;
+
+typedef struct Dot {
+    Cpu *k;
+    const Op *op;
+    Shape shape;
+    Scalar factor, sum;
+    Tile left, right;
+    const Tile *result;
+    int64_t row_stride, step_stride; /* of the left operand, in bytes */
+    Place place;                     /* in the result, without the row and the vector */
+    Reg batch, panel;
+    Reg corrections[MOST_VECTORS]; /* see `bias_left` */
+} Dot;
+
+static Shape shape_of(const Cpu *k, const Op *dot) {
+    const Type *left = dot->operands[0]->type, *result = dot->results[0]->type;
+    Shape s = {.row_bits = type_axis_bits(result, result->rank - 2),
+               .depth_bits = type_axis_bits(left, left->rank - 1),
+               .column_bits = type_axis_bits(result, result->rank - 1),
+               .batch_bits = result->rank > 2 ? type_axis_bits(result, 0) : 0,
+               .word_bits = log2_ceil((uint64_t)(scalar_bytes(result->scalar) / scalar_bytes(left->scalar)))};
+    s.lane_bits = MIN(log2_ceil((uint64_t)(k->target->vector_bytes / scalar_bytes(result->scalar))), s.column_bits);
+    s.panel_bits = MIN(s.lane_bits + (k->target->vector_registers >= 32 ? 2 : 1), s.column_bits);
+    /* A quarter of the registers is for the operands. */
+    s.block_rows = MIN(k->target->vector_registers * 3 / 4 >> (s.panel_bits - s.lane_bits), MOST_ROWS);
+    if (!cpu_has(k, CPU_FMA) || (left->scalar == TY_I16 && s.block_rows == 6))
+        s.block_rows = s.block_rows * 2 / 3; /* each product needs one too */
+    if (s.block_rows == MOST_ROWS && s.row_bits <= 4)
+        s.block_rows = 8;
+    return s;
+}
+
+static void append_bits(Order *order, int first, int end) {
+    for (int bit = first; bit < end; bit++)
+        order->at[order->bits++] = (int8_t)bit;
+}
+
+Order cpu_panel_order(Cpu *k, const Op *dot) {
+    Shape s = shape_of(k, dot);
+    Order order = {0};
+    int depth = s.column_bits, batch = depth + s.depth_bits;
+    append_bits(&order, depth, depth + s.word_bits);
+    append_bits(&order, 0, s.panel_bits);
+    append_bits(&order, depth + s.word_bits, batch);
+    append_bits(&order, s.panel_bits, depth);
+    append_bits(&order, batch, batch + s.batch_bits);
+    return order;
+}
+
+static Tile in_order(Cpu *k, const Tile *tile, const Order *order) {
+    if (cpu_same_order(&tile->order, order, order->bits))
+        return *tile;
+    Tile *copy = cpu_new_tile(k, tile->scalar, order, k->now);
+    cpu_transpose(k, copy, tile);
+    return *copy;
+}
+
+/* The instruction for bytes takes its left factors as unsigned. So they get 128 added, and each column of the result
+ * loses 128 times the sum of that column of the right operand. */
+static void bias_left(Dot *d) {
+    Cpu *k = d->k;
+    Tile *biased = cpu_new_tile(k, TY_I8, &d->left.order, k->now);
+    Place place = cpu_sweep(k, d->op->operands[0]->type, &d->left.order, MAX_LANE_BITS);
+    cpu_write(k, biased, &place, with_int(k->e, LLVMXor, cpu_read(k, &d->left, &place), 0x80));
+    cpu_end_sweep(k);
+    d->left = *biased;
+}
+
+static void arrange_operands(Dot *d) {
+    Cpu *k = d->k;
+    const Shape *s = &d->shape;
+    Value *left = d->op->operands[0];
+    Order by_rows = cpu_row_major(left->type), panels = cpu_panel_order(k, d->op);
+    Order by_columns = cpu_order_first(&by_rows, type_axis_mask(left->type, left->type->rank - 2));
+    cpu_as_tile(k, left, &d->left);
+    bool transposed = !s->word_bits && cpu_same_order(&d->left.order, &by_columns, by_rows.bits);
+    d->left = in_order(k, &d->left, transposed ? &by_columns : &by_rows);
+    d->row_stride = (int64_t)scalar_bytes(d->factor) << (transposed ? 0 : s->depth_bits);
+    d->step_stride = (int64_t)scalar_bytes(d->sum) << (transposed ? s->row_bits : 0);
+    d->right = in_order(k, k->tiles[d->op->operands[1]->id], &panels);
+    if (d->factor == TY_I8)
+        bias_left(d);
+}
+
+/* ---- The arithmetic ---- */
+
+static Reg call_on_words(Cpu *k, const char *name, int count, Reg *args) {
+    Emit *e = k->e;
+    Reg function = LLVMGetIntrinsicDeclaration(e->module, LLVMLookupIntrinsicID(name, strlen(name)), NULL, 0);
+    for (int i = 0; i < count; i++)
+        args[i] = LLVMBuildBitCast(e->b, args[i], LLVMTypeOf(LLVMGetParam(function, (unsigned)i)), "");
+    return LLVMBuildCall2(e->b, LLVMGlobalGetValueType(function), function, args, (unsigned)count, "");
+}
+
+static Reg multiply_add(const Dot *d, Reg x, Reg y, Reg sum) {
+    Cpu *k = d->k;
+    int bytes = k->target->vector_bytes;
+    const char *pairs = bytes == 64   ? "llvm.x86.avx512.pmaddw.d.512"
+                        : bytes == 32 ? "llvm.x86.avx2.pmadd.wd"
+                                      : "llvm.x86.sse2.pmadd.wd";
+    switch (d->factor) {
+    case TY_I8: return call_on_words(k, "llvm.x86.avx512.vpdpbusd.512", 3, REGS(sum, x, y));
+    case TY_I16: return binary(k->e, LLVMAdd, sum, call_on_words(k, pairs, 2, REGS(x, y)));
+    case TY_BF16: return call_on_words(k, "llvm.x86.avx512bf16.dpbf16ps.512", 3, REGS(sum, x, y));
+    case TY_I32: return binary(k->e, LLVMAdd, sum, binary(k->e, LLVMMul, x, y));
+    default: return cpu_multiply_add(k, x, y, sum);
+    }
+}
+
+static int vectors_of(const Dot *d) {
+    return 1 << (d->shape.panel_bits - d->shape.lane_bits);
+}
+
+static int64_t steps_of(const Dot *d) {
+    return (int64_t)1 << (d->shape.depth_bits - d->shape.word_bits);
+}
+
+static Reg advanced(Cpu *k, Reg pointer, Reg count, int64_t stride) {
+    return cpu_advance(k, pointer, with_int(k->e, LLVMMul, count, stride));
+}
+
+static Reg load_right(const Dot *d, Reg step_start, int vector) {
+    Reg offset = emit_i64(d->k->e, (int64_t)vector * scalar_bytes(d->sum) << d->shape.lane_bits);
+    return cpu_load(d->k, d->sum, 1 << d->shape.lane_bits, cpu_advance(d->k, step_start, offset));
+}
+
+static void find_corrections(Dot *d) {
+    Cpu *k = d->k;
+    Reg bias = cpu_spread(k, emit_i32(k->e, 0x80808080), 1 << d->shape.lane_bits), sums[MOST_VECTORS];
+    for (int v = 0; v < vectors_of(d); v++) {
+        sums[v] = cpu_variable(k, LLVMTypeOf(bias));
+        cpu_set(k, sums[v], emit_i32(k->e, 0));
+    }
+    cpu_loop_over(k, 0, steps_of(d), 1, d->shape.depth_bits);
+    Reg start = advanced(k, d->panel, k->scope->index, (int64_t)scalar_bytes(d->sum) << d->shape.panel_bits);
+    for (int v = 0; v < vectors_of(d); v++)
+        cpu_set(k, sums[v], multiply_add(d, bias, load_right(d, start, v), cpu_get(k, sums[v])));
+    cpu_end_loop(k);
+    for (int v = 0; v < vectors_of(d); v++)
+        d->corrections[v] = cpu_get(k, sums[v]);
+}
+
+/* ---- The loops ---- */
+
+typedef struct Block {
+    int rows;
+    int counters[MOST_ROWS];
+    Reg sums[MOST_ROWS][MOST_VECTORS];
+} Block;
+
+static Place place_in(const Dot *d, const Block *block, int row, int vector) {
+    Place place = d->place;
+    cpu_bind(&place, &d->result->order, d->shape.column_bits, d->shape.row_bits, block->counters[row]);
+    place.flip = (uint32_t)vector << d->shape.lane_bits;
+    return place;
+}
+
+static void multiply_step(const Dot *d, Block *block, Reg left, Reg right) {
+    Cpu *k = d->k;
+    Reg columns[MOST_VECTORS];
+    for (int v = 0; v < vectors_of(d); v++)
+        columns[v] = load_right(d, right, v);
+    for (int row = 0; row < block->rows; row++) {
+        Reg x = cpu_load(k, d->sum, 1, cpu_advance(k, left, emit_i64(k->e, row * d->row_stride)));
+        x = cpu_spread(k, x, 1 << d->shape.lane_bits);
+        for (int v = 0; v < vectors_of(d); v++)
+            block->sums[row][v] = multiply_add(d, x, columns[v], block->sums[row][v]);
+    }
+}
+
+static void multiply_block(const Dot *d, Block *block, Reg first_row) {
+    Cpu *k = d->k;
+    Emit *e = k->e;
+    const Shape *s = &d->shape;
+    int64_t unrolled = MIN(UNROLLED_STEPS, steps_of(d)), right_stride = (int64_t)scalar_bytes(d->sum) << s->panel_bits;
+    Reg left = advanced(k, cpu_tile_start(k, &d->left), d->batch, cpu_tile_bytes(&d->left) >> s->batch_bits);
+    left = advanced(k, left, first_row, d->row_stride);
+    Reg variables[MOST_ROWS][MOST_VECTORS];
+    for (int row = 0; row < block->rows; row++)
+        for (int v = 0; v < vectors_of(d); v++) {
+            variables[row][v] = cpu_variable(k, LLVMTypeOf(block->sums[row][v]));
+            cpu_set(k, variables[row][v], block->sums[row][v]);
+        }
+    cpu_loop_over(k, 0, steps_of(d), unrolled, s->depth_bits);
+    left = advanced(k, left, k->scope->index, d->step_stride);
+    Reg right = advanced(k, d->panel, k->scope->index, right_stride);
+    for (int row = 0; row < block->rows; row++)
+        for (int v = 0; v < vectors_of(d); v++)
+            block->sums[row][v] = cpu_get(k, variables[row][v]);
+    for (int i = 0; i < unrolled; i++)
+        multiply_step(d, block, advanced(k, left, emit_i64(e, i), d->step_stride),
+                      advanced(k, right, emit_i64(e, i), right_stride));
+    for (int row = 0; row < block->rows; row++)
+        for (int v = 0; v < vectors_of(d); v++)
+            cpu_set(k, variables[row][v], block->sums[row][v]);
+    cpu_end_loop(k);
+}
+
+static void multiply_rows(const Dot *d, int64_t first, int64_t end, int rows) {
+    Cpu *k = d->k;
+    if (first == end)
+        return;
+    cpu_loop_over(k, first, end, rows, d->shape.row_bits);
+    Reg first_row = k->scope->index;
+    Block block = {.rows = rows};
+    for (int row = 0; row < rows; row++) {
+        Reg own = LLVMBuildNUWAdd(k->e->b, first_row, emit_i64(k->e, row), "");
+        block.counters[row] = cpu_add_counter(k, own, d->shape.row_bits);
+        for (int v = 0; v < vectors_of(d); v++) {
+            Place place = place_in(d, &block, row, v);
+            block.sums[row][v] = cpu_evaluate_lanes(k, d->op->operands[2], &place);
+        }
+    }
+    multiply_block(d, &block, first_row);
+    for (int row = 0; row < rows; row++)
+        for (int v = 0; v < vectors_of(d); v++) {
+            Place place = place_in(d, &block, row, v);
+            Reg sum = block.sums[row][v];
+            cpu_write(k, d->result, &place, d->corrections[v] ? binary(k->e, LLVMSub, sum, d->corrections[v]) : sum);
+        }
+    cpu_end_loop(k);
+}
+
+void cpu_lower_dot(Cpu *k, Op *op) {
+    Value *result = op->results[0];
+    Dot d = {.k = k, .op = op, .shape = shape_of(k, op), .factor = op->operands[0]->type->scalar};
+    const Shape *s = &d.shape;
+    Order order = cpu_row_major(result->type);
+    d.sum = result->type->scalar;
+    arrange_operands(&d);
+    Tile *tile = cpu_define_tile(k, result, &order, op->operands[2]);
+    d.result = tile;
+    d.place = cpu_lanes_of(&order, s->lane_bits);
+    cpu_loop(k, &d.place, &order, s->column_bits + s->row_bits, s->batch_bits);
+    d.batch = k->scope->index;
+    d.panel = advanced(k, cpu_tile_start(k, &d.right), d.batch, cpu_tile_bytes(&d.right) >> s->batch_bits);
+    cpu_loop(k, &d.place, &order, s->panel_bits, s->column_bits - s->panel_bits);
+    d.panel = advanced(k, d.panel, k->scope->index, (int64_t)scalar_bytes(d.factor) << (s->panel_bits + s->depth_bits));
+    if (d.factor == TY_I8)
+        find_corrections(&d);
+    int64_t rows = (int64_t)1 << s->row_bits, rest = rows % s->block_rows;
+    multiply_rows(&d, 0, rows - rest, s->block_rows);
+    multiply_rows(&d, rows - rest, rows, (int)rest);
+    cpu_end_sweep(k);
+    k->tiles[result->id] = tile;
+}

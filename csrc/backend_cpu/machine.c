@@ -1,0 +1,68 @@
+/* The host as LLVM sees it, and the arithmetic that the shared scalar code leaves to each machine. */
+#include <llvm-c/Target.h>
+#include <math.h>
+
+#include "backend_cpu/cpu.h"
+
+static void register_target(void) {
+    LLVMInitializeNativeTarget();
+    LLVMInitializeNativeAsmPrinter();
+}
+
+static const char *features(const Target *target) {
+    return ((const CpuTarget *)target)->llvm_features;
+}
+
+static Reg divide_float(Emit *e, Reg x, Reg y) {
+    return binary(e, LLVMFDiv, x, y);
+}
+
+static Reg estimate(Emit *e, Estimate function, Reg x) {
+    if (function == ESTIMATE_EXP2)
+        return emit_call(e, CPU_EXP2_CALL, e->f32, 1, &x);
+    if (function == ESTIMATE_RECIPROCAL)
+        return divide_float(e, emit_float_like(x, 1), x);
+    /* Subnormal arguments count as 0, as on GPUs. */
+    Reg zero = emit_intrinsic(e, "llvm.copysign", 2, REGS(emit_float_like(x, 0), x));
+    x = choose(e, test_float(e, LLVMRealOLT, magnitude(e, x), 0x1p-126), zero, x);
+    Reg root = emit_intrinsic(e, "llvm.sqrt", 1, &x);
+    return function == ESTIMATE_SQRT ? root : divide_float(e, emit_float_like(x, 1), root);
+}
+
+/* The instruction traps for a divisor of 0, and may for -1. */
+static Reg divide_int(Emit *e, bool is_signed, Reg x, Reg y) {
+    Reg by_zero = test_int(e, LLVMIntEQ, y, 0);
+    Reg negates = is_signed ? test_int(e, LLVMIntEQ, y, -1) : LLVMConstNull(e->i1);
+    Reg divisor = choose(e, binary(e, LLVMOr, by_zero, negates), emit_int_like(y, 1), y);
+    Reg quotient = binary(e, is_signed ? LLVMSDiv : LLVMUDiv, x, divisor);
+    return choose(e, by_zero, emit_int_like(x, -1), choose(e, negates, LLVMBuildNeg(e->b, x, ""), quotient));
+}
+
+/* LLVM's saturating intrinsics go lane by lane. */
+static Reg float_to_int(Emit *e, bool is_signed, Reg x, LLVMTypeRef to) {
+    int bits = (int)LLVMGetIntTypeWidth(to) - is_signed;
+    double limit = ldexp(1, bits), least = is_signed ? -limit : 0;
+    Reg too_large = test_float(e, LLVMRealOGE, x, limit);
+    Reg bounded = choose(e, test_float(e, LLVMRealOLT, x, least), emit_float_like(x, least), x);
+    bounded = choose(e, test_float(e, LLVMRealOLT, x, limit), bounded, emit_float_like(x, 0));
+    Reg whole = LLVMBuildCast(e->b, is_signed ? LLVMFPToSI : LLVMFPToUI, bounded, to, "");
+    return choose(e, too_large, emit_int_like(whole, (int64_t)(UINT64_MAX >> (64 - bits))), whole);
+}
+
+static bool cast_pair(Emit *e, Scalar from, Scalar to, bool toward_zero, const Reg *in, Reg *out) {
+    (void)e, (void)from, (void)to, (void)toward_zero, (void)in, (void)out;
+    return false;
+}
+
+const Machine cpu_machine = {
+    .triple = LLVM_HOST_TRIPLE,
+    .register_target = register_target,
+    .features = features,
+    .lower = cpu_lower_kernel,
+    .passes = "function(mem2reg,simplifycfg,early-cse,instcombine<no-verify-fixpoint>,loop-mssa(licm),adce)",
+    .estimate = estimate,
+    .divide_float = divide_float,
+    .divide_int = divide_int,
+    .float_to_int = float_to_int,
+    .cast_pair = cast_pair,
+};

@@ -1,0 +1,94 @@
+/* Leaves no arithmetic on floats narrower than f32, and no dot on types that the CPU cannot multiply: operands are cast
+ * up and the result down. f32 has so many bits that rounding twice gives the same as rounding once. */
+#include "backend_cpu/targets.h"
+#include "passes/passes.h"
+
+static bool is_narrow(Scalar scalar) {
+    return scalar_is_float(scalar) && scalar_bits(scalar) < 32;
+}
+
+static Value *cast(Builder *b, Value *x, Scalar to) {
+    x = ir_current(x);
+    return scalar_is_float(to) ? ir_cast(b, OP_FCAST, x, to) : ir_resize(b, x, to);
+}
+
+static void replace(Builder *b, Op *op, Value *const *operands, Scalar result, const int64_t *attrs) {
+    Value *old = op->results[0];
+    Value *wide = ir_build(b, op->code, type_with_scalar(b->c, old->type, result), op->operand_count, operands, attrs);
+    ir_replace(old, cast(b, wide, old->type->scalar));
+    ir_remove(op);
+}
+
+static void promote_arithmetic(Builder *b, Op *op) {
+    Scalar wide = op->code == OP_FMA ? TY_F64 : TY_F32;
+    Value *operands[3] = {0};
+    for (int i = 0; i < op->operand_count; i++)
+        operands[i] = cast(b, op->operands[i], wide);
+    replace(b, op, operands, op->code == OP_FCMP ? TY_I1 : wide, op->code == OP_FDIV ? ATTRS(1) : op->attr);
+}
+
+/* The type in which dot.c multiplies. */
+static Scalar factor_type(const Compile *c, const Op *dot) {
+    const Type *a = dot->operands[0]->type, *b = dot->operands[1]->type;
+    const CpuTarget *target = cpu_target_of(c);
+    bool fills_words = a->shape[a->rank - 1] >= 4 && b->shape[b->rank - 1] * 4 >= target->vector_bytes;
+    if (a->scalar == TY_I8 && b->scalar == TY_I8 && fills_words && target->features & CPU_PAIR_DOT)
+        return target->features & CPU_BYTE_DOT ? TY_I8 : TY_I16;
+    if (a->scalar == TY_BF16 && b->scalar == TY_BF16 && fills_words && target->features & CPU_BF16_DOT)
+        return TY_BF16;
+    Scalar sum = dot->results[0]->type->scalar;
+    return is_narrow(sum) ? TY_F32 : sum;
+}
+
+/* The cast goes where the tile is made: out of loops, and into a load. */
+static Value *cast_factor(Compile *c, Value *x, Scalar to, const Loc *loc) {
+    x = ir_current(x);
+    Builder b = x->op ? ir_after(c, x->op) : ir_at_start(c, x->region);
+    b.loc = loc;
+    const Op *trans = value_from(x, OP_TRANS);
+    if (!trans || x->type->scalar == to)
+        return cast(&b, x, to);
+    Value *source = cast_factor(c, trans->operands[0], to, loc);
+    return ir_build(&b, OP_TRANS, type_with_scalar(c, x->type, to), 1, &source, trans->attr);
+}
+
+static void promote_dot(Builder *b, Op *dot) {
+    Scalar factor = factor_type(b->c, dot), sum = dot->results[0]->type->scalar;
+    sum = is_narrow(sum) ? TY_F32 : sum;
+    Value *operands[] = {cast_factor(b->c, dot->operands[0], factor, dot->loc),
+                         cast_factor(b->c, dot->operands[1], factor, dot->loc), cast(b, dot->operands[2], sum)};
+    replace(b, dot, operands, sum, NULL);
+}
+
+static void promote_print(Builder *b, Op *print) {
+    for (int i = 0; i < print->operand_count; i++) {
+        Value *x = ir_current(print->operands[i]);
+        if (is_narrow(x->type->scalar))
+            print->operands[i] = print->attr[PRINT_HEX]
+                                     ? ir_cast(b, OP_BITCAST, x, scalar_int_of_bits(scalar_bits(x->type->scalar)))
+                                     : cast(b, x, TY_F32);
+    }
+}
+
+static void promote_region(Compile *c, Region *region) {
+    FOR_OPS (op, region) {
+        for (int r = 0; r < op->region_count; r++)
+            promote_region(c, op->regions[r]);
+        Builder b = ir_before(c, op);
+        if (op->code == OP_ASM)
+            SOURCE_ERROR(
+                c, op->loc,
+                "inline assembly is for GPUs, and this kernel runs on the CPU; give it arrays on a GPU, or set "
+                "TILEPY_SIMULATE=sm_90");
+        if (op->code == OP_DOT)
+            promote_dot(&b, op);
+        else if (op->code == OP_PRINT)
+            promote_print(&b, op);
+        else if (op->code >= OP_FADD && op->code <= OP_CEIL && is_narrow(op->operands[0]->type->scalar))
+            promote_arithmetic(&b, op);
+    }
+}
+
+void pass_promote(Compile *c) {
+    promote_region(c, c->kernel->regions[0]);
+}

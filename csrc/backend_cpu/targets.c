@@ -1,0 +1,51 @@
+/* The instruction sets of the processor family that tilepy was built for. */
+#include "backend_cpu/targets.h"
+
+/* Kernels may ask for the size of a warp, and get the usual answer. */
+#define BASE(own_name, llvm_name)                                                                                      \
+    { .name = own_name, .processor = llvm_name, .lane_bits = 5, .machine = &cpu_machine }
+
+#if defined(__x86_64__)
+
+enum {
+    AVX2 = CPU_FMA | CPU_HALF_CASTS | CPU_MASKED_WORDS | CPU_PAIR_DOT,
+    AVX512 = AVX2 | CPU_MASKED_BYTES | CPU_SCALE,
+};
+
+static const CpuTarget targets[] = {
+    {BASE("cpu_avx512_bf16", "x86-64-v4"), "+avx512vnni,+avx512bf16", 64, 32, AVX512 | CPU_BYTE_DOT | CPU_BF16_DOT},
+    {BASE("cpu_avx512_vnni", "x86-64-v4"), "+avx512vnni", 64, 32, AVX512 | CPU_BYTE_DOT},
+    {BASE("cpu_avx512", "x86-64-v4"), "", 64, 32, AVX512},
+    {BASE("cpu_avx2", "x86-64-v3"), "", 32, 16, AVX2},
+    {BASE("cpu_baseline", "x86-64"), "", 16, 16, CPU_PAIR_DOT},
+};
+
+static int best_index(void) {
+    if (!__builtin_cpu_supports("x86-64-v4"))
+        return __builtin_cpu_supports("x86-64-v3") ? 3 : 4;
+    if (!__builtin_cpu_supports("avx512vnni"))
+        return 2;
+    return __builtin_cpu_supports("avx512bf16") ? 0 : 1;
+}
+
+#else
+
+static const CpuTarget targets[] = {{BASE("cpu_baseline", "generic"), "", 16, 32, CPU_FMA | CPU_HALF_CASTS}};
+
+static int best_index(void) {
+    return 0;
+}
+
+#endif
+
+const Target *cpu_target_at(int index) {
+    index += best_index();
+    return index < COUNT_OF(targets) ? &targets[index].base : NULL;
+}
+
+const Target *cpu_target_find(const char *name) {
+    for (int i = 0; cpu_target_at(i); i++)
+        if (!strcmp(name, "cpu") || !strcmp(name, cpu_target_at(i)->name))
+            return cpu_target_at(i);
+    return NULL;
+}
