@@ -190,6 +190,11 @@ Val *call_plain(Walk *w, PyObject *callee, const Arguments *given) {
     for (int k = 0; k < given->keyword_count; k++)
         if (PyDict_SetItem(keywords, given->keywords[k], to_python(w, given->values[given->count + k])))
             fail_python(w);
+    if (!w->frame->function->in_library && !PyCFunction_Check(callee) && !PyType_Check(callee)) {
+        Val *all = val_tuple(w, given->count + given->keyword_count, given->values);
+        CALL(GET(w->core, "watch_call"), w->dependencies, callee, to_python(w, all));
+        w->ran_python = true;
+    }
     return from_python(w, keep(w, PyObject_Call(callee, positional, keywords)));
 }
 

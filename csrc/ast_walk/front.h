@@ -113,6 +113,7 @@ struct Walk {
     Session *s;
     Builder b;
     Frame *frame;
+    bool ran_python;     /* a function of the user's, which may have side effects */
     bool dead;           /* the current path has left by return, break or continue */
     const char *context; /* the language function that is running, for messages */
     int nesting, inlining, steps;

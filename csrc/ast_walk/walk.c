@@ -87,6 +87,8 @@ static void walk(void *data) {
         leave(w, &frame->returns, NULL);
     merge(w, w->c->kernel, &frame->returns, 0, NULL);
     ir_resolve(w->c);
+    if (w->ran_python)
+        CALL(GET(w->core, "drop_side_effects"), w->dependencies);
 }
 
 void walk_kernel(Compile *c, PyObject *function, PyObject *arguments, PyObject *dependencies) {

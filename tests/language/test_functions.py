@@ -152,12 +152,18 @@ def test_constexpr_on_the_host():
 class Settings:
     value: int = 1
 
+    def get(self):
+        return self.value
+
 
 CHANGES = {
     "a global": ("VALUE = 1", "VALUE", "VALUE = 2"),
     "a constexpr": ("VALUE = tl.constexpr(1)", "VALUE", "VALUE.value = 2"),
     "a module": ("module = types.ModuleType('m'); module.VALUE = 1", "module.VALUE", "module.VALUE = 2"),
     "an instance": ("settings = Settings()", "settings.value", "settings.value = 2"),
+    "a method's instance": ("settings = Settings()", "settings.get()", "settings.value = 2"),
+    "an argument": ("settings = Settings()\ndef get(s): return s.value", "get(s=settings)", "settings.value = 2"),
+    "beside a counter": ("VALUE, calls = 1, []\ndef get(): return calls.append(0) or VALUE", "get()", "VALUE = 2"),
     "a class": ("class Sizes: VALUE = 1", "Sizes.VALUE", "Sizes.VALUE = 2"),
     "a list": ("TABLE = [[1]]", "TABLE[-1][0]", "TABLE[0][0] = 2"),
     "a longer list": ("TABLE = [1]", "len(TABLE)", "TABLE.append(1)"),

@@ -14,7 +14,7 @@ from ._constexpr import constexpr
 from ._declare import primitive
 from ._types import PropagateNan, block_type, dtype, pointer_type, tensor_descriptor_type  # noqa: F401
 from ._values import _Aggregate, _RunTimeValue, tensor, tensor_descriptor  # noqa: F401
-from ._watching import watch, watch_attribute  # noqa: F401
+from ._watching import drop_side_effects, watch, watch_attribute, watch_call  # noqa: F401
 
 
 class _Compiling(threading.local):

@@ -86,3 +86,31 @@ def watch_attribute(entries: list[Entry], owner: object, name: str) -> None:
     for entry in _attribute_of(owner, name):
         entries.append(entry)
         watch(entries, entry[2])
+
+
+def watch_call(entries: list[Entry], function: Any, args: tuple[object, ...]) -> None:
+    """A plain function may read any attribute that its code names, of any argument."""
+    function = function.fn if isinstance(function, ConstexprFunction) else function
+    if isinstance(function, MethodType):
+        function, args = function.__func__, (function.__self__, *args)
+    if isinstance(function, FunctionType) and not _is_installed(function):
+        watch(entries, function)
+        for name in set(_names_in(function.__code__)):
+            for owner in args:
+                if not isinstance(owner, tuple) and hasattr(owner, name):
+                    watch_attribute(entries, owner, name)
+
+
+def _is_current(container: Any, name: Any, found: object) -> bool:
+    with suppress(Exception):
+        if name is ...:
+            return bool(container == found)
+        if isinstance(container, dict):
+            return container.get(name, NotImplemented) is found
+        return getattr(container, name or "cell_contents") is found
+    return False
+
+
+def drop_side_effects(entries: list[Entry]) -> None:
+    """What the compilation itself changed, such as a counter of calls, would make every launch compile again."""
+    entries[:] = [entry for entry in entries if _is_current(*entry)]
