@@ -125,6 +125,10 @@ static PyObject *run_heuristics(PyObject *self, PyObject *const *args, Py_ssize_
     return enter(wrappers_heuristics_call, self, NULL, NULL, args, count, keywords);
 }
 
+static PyObject *key_for(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    return enter(dispatch_key, self, NULL, NULL, args, count, keywords);
+}
+
 static PyObject *compile_for(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     if (count < 1)
         return PyErr_Format(PyExc_TypeError, "a target is needed");
@@ -166,9 +170,10 @@ PyObject *call_bind_grid(PyMethodDef *method, PyObject *object, PyObject *grid) 
     return function;
 }
 
-static PyObject *with_grid(PyObject *self, PyObject *grid) {
+PyObject *call_with_grid(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
     static PyMethodDef method = {"launch", AS_METHOD(launch), METH_FASTCALL | METH_KEYWORDS, "Launch the kernel."};
-    return call_bind_grid(&method, self, grid);
+    return count == 2 ? call_bind_grid(&method, args[0], args[1])
+                      : PyErr_Format(PyExc_TypeError, "expected a kernel and a grid");
 }
 
 #define RUN(function)                                                                                                  \
@@ -181,13 +186,13 @@ static PyObject *with_grid(PyObject *self, PyObject *grid) {
 /* The types have no fields, so they mix with any other base class. */
 int call_add_types(PyObject *module) {
     static PyMethodDef kernel[] = {
-        RUN(run_kernel), {"_compile_for", AS_METHOD(compile_for), METH_FASTCALL | METH_KEYWORDS, NULL}, {0}};
+        RUN(run_kernel), {"_compile_for", AS_METHOD(compile_for), METH_FASTCALL | METH_KEYWORDS, NULL},
+ {"_key_for", AS_METHOD(key_for), METH_FASTCALL | METH_KEYWORDS, NULL}, {0}};
     static PyMethodDef tuner[] = {RUN(run_tuner), {0}}, heuristics[] = {RUN(run_heuristics), {0}};
     const struct {
         const char *name;
         PyType_Slot slot;
     } types[] = {
-        {"tilepy._core.Launchable", {Py_mp_subscript, with_grid}},
         {"tilepy._core.RunsKernel", {Py_tp_methods, kernel}},
         {"tilepy._core.RunsTuner", {Py_tp_methods, tuner}},
         {"tilepy._core.RunsHeuristics", {Py_tp_methods, heuristics}},

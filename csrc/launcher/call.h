@@ -36,7 +36,8 @@ PyObject *call_run(PyObject *object, Call *call);
 PyObject *call_method(PyObject *object, PyObject *name, const Call *call);
 /* A function that calls the method with the pair (object, grid) as its `self`. */
 PyObject *call_bind_grid(PyMethodDef *method, PyObject *object, PyObject *grid);
-
+/* (kernel, grid): what `kernel[grid]` gives. */
+PyObject *call_with_grid(PyObject *module, PyObject *const *args, Py_ssize_t count);
 int call_add_types(PyObject *module);
 
 #endif

@@ -8,6 +8,7 @@
 #include "launcher/work.h"
 #include "passes/check.h"
 #include "passes/offsets.h"
+#include "passes/passes.h"
 
 static const char optimized_name[] = "tilepy.optimized", emitted_name[] = "tilepy.emitted";
 
@@ -202,4 +203,26 @@ PyObject *compilation_emit(PyObject *Py_UNUSED(module), PyObject *capsule) {
     return Py_BuildValue("(sNNNNii)", c->symbol, string_of(&c->llir), string_of(&c->assembly),
                          PyBytes_FromStringAndSize(c->binary.data, (Py_ssize_t)c->binary.length),
                          string_of(&c->assembler_log), c->registers, c->spill_bytes);
+}
+
+static void find_usage(void *data) {
+    Job *job = data;
+    walk(job);
+    ir_resolve(job->c);
+    pass_usage(job->c);
+}
+
+PyObject *compilation_usage(PyObject *Py_UNUSED(module), PyObject *args) {
+    Job job = {0};
+    if (!PyArg_ParseTuple(args, "OO", &job.function, &job.arguments))
+        return NULL;
+    job.dependencies = PyList_New(0);
+    Options options = {.num_warps = 4, .num_stages = 3, .num_ctas = 1};
+    Compile *c = job.c = job.dependencies ? compile_new(target_find("sm_90"), &options) : NULL;
+    PyObject *written = NULL;
+    if (c)
+        written = work_with_gil(&c->s, find_usage, &job) ? flags_of(c, c->param_written) : failure_raise(&c->s);
+    compile_free(c);
+    Py_XDECREF(job.dependencies);
+    return c ? written : PyErr_NoMemory();
 }

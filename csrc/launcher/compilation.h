@@ -8,5 +8,7 @@
 PyObject *compilation_optimize(PyObject *module, PyObject *args, PyObject *keywords);
 /* Takes the capsule, once; returns (symbol, llir, ptx, cubin, the assembler's log, registers, spilled bytes). */
 PyObject *compilation_emit(PyObject *module, PyObject *capsule);
+/* (function, arguments): only walks. Returns a byte for each parameter: whether memory is written through it. */
+PyObject *compilation_usage(PyObject *module, PyObject *args);
 
 #endif

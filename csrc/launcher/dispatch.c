@@ -248,7 +248,7 @@ static PyObject *launch_gathered(Dispatcher *d, PyObject *kernel, const Call *ca
                                  PyObject *const *bound) {
     Arguments *a = launch->arguments;
     if (a->mock && !call->warmup)
-        return PyErr_Format(PyExc_ValueError, "%U(), argument '%U': it has no memory, so it serves only to compile",
+        return PyErr_Format(PyExc_ValueError, "%U(), argument '%U': it has no memory, so it serves only to compile. For PyTorch to trace a launch outside torch.compile, write tilepy.traceable(kernel)[grid](...)",
                             d->name, a->mock->name);
     launch->device = call->target ? NULL : device_for(a);
     if (!call->target && !launch->device)
@@ -283,13 +283,32 @@ static PyObject *dispatch(Dispatcher *d, PyObject *kernel, const Call *call) {
     return result;
 }
 
-PyObject *dispatch_call(PyObject *kernel, Call *call) {
+static Dispatcher *dispatcher_of(PyObject *kernel) {
     PyObject *d = PyObject_GetAttr(kernel, interned._dispatcher);
-    if (!d)
-        return NULL;
-    PyObject *result = Py_IS_TYPE(d, dispatcher_type) ? dispatch((Dispatcher *)d, kernel, call)
-                                                      : PyErr_Format(PyExc_TypeError, "%R is not a dispatcher", d);
-    Py_DECREF(d);
+    if (d && !Py_IS_TYPE(d, dispatcher_type)) {
+        refuse(PyExc_TypeError, "%R is not a dispatcher", d);
+        Py_CLEAR(d);
+    }
+    return (Dispatcher *)d;
+}
+
+PyObject *dispatch_call(PyObject *kernel, Call *call) {
+    Dispatcher *d = dispatcher_of(kernel);
+    PyObject *result = d ? dispatch(d, kernel, call) : NULL;
+    Py_XDECREF((PyObject *)d);
+    return result;
+}
+
+PyObject *dispatch_key(PyObject *kernel, Call *call) {
+    Dispatcher *d = dispatcher_of(kernel);
+    PyObject *bound[MAX_PARAMETERS], *options[OPTION_COUNT] = {0}, *result = NULL;
+    if (d && bind(d, call, bound, options) == 0) {
+        Arguments a;
+        if (arguments_gather(&a, d->name, d->constants, d->parameters, d->count, bound) == 0)
+            result = Py_BuildValue("(y#O)", (const char *)a.key, (Py_ssize_t)a.key_length, d->constants);
+        arguments_release(&a);
+    }
+    Py_XDECREF((PyObject *)d);
     return result;
 }
 

@@ -6,6 +6,8 @@
 
 /* `kernel` is a JITFunction: its `_dispatcher` is used, and its `_specialize` compiles what is missing. */
 PyObject *dispatch_call(PyObject *kernel, Call *call);
+/* Only binds: returns the arguments' key, and the constants that it refers to. */
+PyObject *dispatch_key(PyObject *kernel, Call *call);
 int dispatch_add_type(PyObject *module);
 
 #endif

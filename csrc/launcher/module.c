@@ -30,6 +30,8 @@ static PyMethodDef methods[] = {
     {"targets", targets, METH_NOARGS, NULL},
     {"disabled_features", disabled_features, METH_NOARGS, NULL},
     {"optimize", AS_METHOD(compilation_optimize), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"usage", compilation_usage, METH_VARARGS, NULL},
+    {"with_grid", AS_METHOD(call_with_grid), METH_FASTCALL, NULL},
     {"emit", compilation_emit, METH_O, NULL},
     {"launch_count", program_launch_count, METH_NOARGS, NULL},
     {"can_borrow", tensors_can_borrow, METH_O, NULL},

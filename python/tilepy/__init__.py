@@ -19,10 +19,12 @@ from .runtime import (
 )
 from .runtime._async_compile import AsyncCompileMode, FutureKernel
 from .runtime.jit import constexpr_function, from_source, jit
+from .runtime.jit import traced_as as _traced_as
 
 if TYPE_CHECKING:
     from . import compat, language, testing, tools
     from ._device_array import to_device
+    from ._frameworks import jax_call, traceable
     from .language.core import must_use_result
     from .runtime import Config, autotune, heuristics
 
@@ -47,6 +49,7 @@ __all__ = [
     "constexpr_function",
     "from_source",
     "heuristics",
+    "jax_call",
     "jit",
     "language",
     "must_use_result",
@@ -58,6 +61,7 @@ __all__ = [
     "testing",
     "to_device",
     "tools",
+    "traceable",
 ]
 
 # These are imported when first named, which keeps `import tilepy` quick. The others in __all__ are modules.
@@ -67,6 +71,8 @@ _LAZY = {
     "heuristics": ".runtime",
     "must_use_result": ".language.core",
     "to_device": "._device_array",
+    "traceable": "._frameworks",
+    "jax_call": "._frameworks",
 }
 
 
@@ -87,9 +93,20 @@ def cdiv(x: int, y: int) -> int:
     return (x + y - 1) // y
 
 
+def _power_by_comparing(n: int) -> int:
+    """A graph with a symbolic size then holds for all sizes up to that power."""
+    power = 1 if n > 0 else 0
+    while power < n:
+        power *= 2
+    return power
+
+
+@_traced_as(_power_by_comparing)
 def next_power_of_2(n: int) -> int:
     """The least power of two that is at least n; 0 for 0."""
-    return 1 << (int(n) - 1).bit_length() if n > 0 else 0
+    if type(n) is not int:
+        return _power_by_comparing(n)
+    return 1 << (n - 1).bit_length() if n > 0 else 0
 
 
 def set_allocator(allocator: Callable[[int, int, int | None], object]) -> None:

@@ -7,7 +7,7 @@ import math
 import operator
 import struct
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from . import _core, _cuda, _dtypes
@@ -227,6 +227,11 @@ def value_count(description: Description) -> int:
         case ("descriptor", _, shape, strides, *_):
             return 1 + sum(map(value_count, shape + strides))
     return int(description[0] == "value")
+
+
+def owners(names: Sequence[str], descriptions: Sequence[Description]) -> list[str]:
+    """For each of the kernel's parameters, the name of the argument that it comes from."""
+    return [name for name, given in zip(names, descriptions, strict=True) for _ in range(value_count(given))]
 
 
 def _allocation(tensor: Any, address: int) -> tuple[int, int, bool] | None:

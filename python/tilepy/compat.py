@@ -49,6 +49,7 @@ def install(*packages: str, version: str = "3.7.1") -> None:
     if _alias is None:
         _alias = _make_alias()
         _hook_imports()
+        _hook_torch()
     vars(_alias)["__version__"] = version
     _packages.update(packages)
     _everywhere |= not packages
@@ -158,6 +159,8 @@ def _hook_imports() -> None:
             module = statement(name, globals, locals, fromlist, level)
             if name == "pytest":
                 _hook_pytest(module)
+            elif not level and isinstance(name, str) and name.startswith("torch"):
+                _hook_torch()
             return module
         module = _counterpart(name)
         if not fromlist:
@@ -196,6 +199,22 @@ def _hook_pytest(pytest: Any) -> None:
 
     vars(importorskip)["_serves_tilepy"] = True
     pytest.importorskip = importorskip
+
+
+def _hook_torch() -> None:
+    """`torch.library.wrap_triton` refuses all but Triton's own kernels."""
+    original = getattr(sys.modules.get("torch.library"), "wrap_triton", None)
+    if original is None or getattr(original, "_serves_tilepy", False):
+        return
+
+    def wrap_triton(triton_kernel: Any, /) -> Any:
+        ours = isinstance(triton_kernel, tilepy.KernelInterface)
+        return tilepy.traceable(triton_kernel) if ours else original(triton_kernel)
+
+    wrap_triton.__doc__ = original.__doc__
+    vars(wrap_triton)["_serves_tilepy"] = True
+    for name in ("torch.library", "torch._library", "torch._library.triton"):
+        vars(sys.modules[name])["wrap_triton"] = wrap_triton
 
 
 class _AbsentTritonFinder:

@@ -170,9 +170,7 @@ class CompiledKernel(_core.Program):
 
     @cached_property
     def _owners(self) -> list[str]:
-        """For each run-time value, the name of the argument that holds it."""
-        described = zip(self._request.function.arg_names, self._request.arguments, strict=True)
-        return [name for name, description in described for _ in range(_arguments.value_count(description))]
+        return _arguments.owners(self._request.function.arg_names, self._request.arguments)
 
     def _names_with(self, flags: bytes) -> set[str]:
         return {name for name, flag in zip(self._owners, flags, strict=False) if flag}

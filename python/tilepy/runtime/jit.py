@@ -35,11 +35,45 @@ __all__ = [
     "reinterpret",
 ]
 T = TypeVar("T")
+_with_grid = _core.with_grid
 _compiled_kernels: WeakSet[JITFunction[Any]] = WeakSet()
 
 
-class KernelInterface(_core.Launchable, Generic[T]):
+def run_while_tracing(function: T) -> T:
+    """Has torch.compile call the function and take its result as a constant, as `assume_constant_result` does."""
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
+
+
+def traced_as(replacement: Callable[..., Any]) -> Callable[[T], T]:
+    """Has torch.compile trace another function in place of the decorated one, at no cost to other callers."""
+
+    def decorate(function: T) -> T:
+        vars(function)["_torchdynamo_inline"] = replacement
+        return function
+
+    return decorate
+
+
+def _launcher_in_graph(self: Any, grid: Any) -> Callable[..., Any]:
+    from .._frameworks.torch_graphs import launch
+
+    return partial(launch, self, grid)
+
+
+class KernelInterface(Generic[T]):
     """`kernel[grid](*args, **kwargs)` is `kernel.run(*args, grid=grid, warmup=False, **kwargs)`."""
+
+    @traced_as(_launcher_in_graph)
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        return _with_grid(self, grid)
+
+    @run_while_tracing
+    def _answer_tracer(self, question: str, *details: Any) -> Any:
+        """A method, since PyTorch passes no other object of ours to such a function."""
+        from .._frameworks import replaying
+
+        return getattr(replaying, question)(self, *details)
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define run")
@@ -129,11 +163,14 @@ class JITFunction(_core.RunsKernel, KernelInterface[T]):
         self, key: bytes, constants: dict[Any, Any], target: str, simulated: bool, options: dict[str, int]
     ) -> CompiledKernel:
         """The dispatcher calls this for a key that is new, or whose kernel is stale."""
+        return self._build(self._describe(key, constants), target, simulated, options)
+
+    def _describe(self, key: bytes, constants: dict[Any, Any]) -> list[_arguments.Description]:
         descriptions = _arguments.describe(key, constants, len(self.params))
         for p, (kind, *rest) in zip(self.params, descriptions, strict=True):
             if p.is_const and kind == "value":
                 descriptions[p.num] = kind, rest[0].replace("*", "*k"), rest[1]
-        return self._build(descriptions, target, simulated, options)
+        return descriptions
 
     def _build(
         self, descriptions: list[_arguments.Description], target: str, simulated: bool, options: Mapping[str, Any]
