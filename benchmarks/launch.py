@@ -36,25 +36,18 @@ int repeat(Launch *launch, void *function, void *x, void *out, int n, int calls)
         error |= launch(function, 1, 1, 1, 128, 1, 1, 0, 0, params, 0);
     return error;
 }
-int packed(Launch *launch, void *function, void *x, void *out, int n, int calls) {
-    struct { void *x, *y, *out; int n; } buffer = {x, x, out, n};
-    unsigned long bytes = 28;
-    void *extra[] = {(void *)1, &buffer, (void *)2, &bytes, 0};
-    int error = 0;
-    for (int i = 0; i < calls; i++)
-        error |= launch(function, 1, 1, 1, 128, 1, 1, 0, 0, 0, extra);
-    return error;
-}
 typedef struct { int id; _Alignas(8) unsigned value[16]; } Attribute;
 typedef struct { unsigned grid[3], block[3], shared; void *stream; Attribute *attributes; unsigned count; } Config;
 int extended(int (*launch)(Config *, void *, void **, void **), void *function, void *x, void *out, int n, int calls,
-             int dependent) {
-    void *params[] = {&x, &x, &out, &n};
+             int dependent, int packed) {
+    struct { void *x, *y, *out; int n; } buffer = {x, x, out, n};
+    unsigned long bytes = 28;
+    void *params[] = {&x, &x, &out, &n}, *extra[] = {(void *)1, &buffer, (void *)2, &bytes, 0};
     Attribute attribute = {6, {1}};
     Config config = {{1, 1, 1}, {128, 1, 1}, 0, 0, &attribute, dependent};
     int error = 0;
     for (int i = 0; i < calls; i++)
-        error |= launch(&config, function, params, 0);
+        error |= launch(&config, function, packed ? 0 : params, packed ? extra : 0);
     return error;
 }
 """
@@ -119,9 +112,8 @@ def bare_launches(folder: Path, x: Any, out: Any) -> dict[str, Callable[[], obje
     bare = ctypes.CDLL(folder / "bare.so")
     batches = {
         "bare cuLaunchKernel": partial(bare.repeat, driver.cuLaunchKernel, *given),
-        "bare, packed arguments": partial(bare.packed, driver.cuLaunchKernel, *given),
-        "bare cuLaunchKernelEx": partial(bare.extended, driver.cuLaunchKernelEx, *given, 0),
-        "bare, dependent launch": partial(bare.extended, driver.cuLaunchKernelEx, *given, 1),
+        "bare, dependent": partial(bare.extended, driver.cuLaunchKernelEx, *given, 1, 0),
+        "bare, dependent and packed": partial(bare.extended, driver.cuLaunchKernelEx, *given, 1, 1),
     }
     return {form: batch for form, batch in batches.items() if batch() == 0}
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 enum { MAX_DEVICES = 64, MAX_CALL_ARGUMENTS = 6 };
+enum { CAPTURES_DEPENDENTS = 12030 }; /* the first driver whose graphs can hold a dependent launch */
 
 struct CudaDriver cuda;
 static void *library; /* set once the driver is initialised */
@@ -74,11 +75,14 @@ const CudaDevice *cuda_device(int ordinal) {
         return NULL;
     d.base.target = target_of(d.handle);
     unsigned long long id;
-    if (!d.base.target || CUDA(cuDeviceGetAttribute, &d.processors, NV_PROCESSORS, d.handle) < 0 ||
+    int version;
+    if (!d.base.target || CUDA(cuDriverGetVersion, &version) < 0 ||
+        CUDA(cuDeviceGetAttribute, &d.processors, NV_PROCESSORS, d.handle) < 0 ||
         CUDA(cuDeviceGetAttribute, &d.shared_limit, NV_SHARED_LIMIT, d.handle) < 0 ||
         CUDA(cuDevicePrimaryCtxRetain, &d.primary, d.handle) < 0 || CUDA(cuCtxGetId, d.primary, &id) < 0)
         return NULL;
     d.primary_id = id;
+    d.launches_dependents = d.base.target->version >= 90 && version >= CAPTURES_DEPENDENTS;
     devices[ordinal] = d;
     return &devices[ordinal];
 }

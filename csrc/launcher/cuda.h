@@ -14,6 +14,7 @@ extern struct CudaDriver {
 typedef struct CudaDevice {
     Device base;
     int handle, processors, shared_limit;
+    bool launches_dependents;
     void *primary;
     uint64_t primary_id;
 } CudaDevice;

@@ -23,6 +23,8 @@
     X(ERROR_LOG, CU_JIT_ERROR_LOG_BUFFER, 5)                                                                           \
     X(ERROR_LOG_BYTES, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                                                          \
     X(CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                                              \
+    X(PACKED, CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, 1)                                                                \
+    X(PACKED_BYTES, CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, 2)                                                             \
     X(MAP_U8, CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                                                                        \
     X(MAP_U16, CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                                                                      \
     X(MAP_U32, CU_TENSOR_MAP_DATA_TYPE_UINT32, 2)                                                                      \
@@ -58,6 +60,7 @@ typedef struct CudaConfig {
 #define CUDA_FUNCTIONS(X)                                                                                              \
     X(cuGetErrorName, int error, const char **name)                                                                    \
     X(cuGetErrorString, int error, const char **text)                                                                  \
+    X(cuDriverGetVersion, int *version)                                                                                \
     X(cuInit, unsigned flags)                                                                                          \
     X(cuDeviceGet, int *device, int ordinal)                                                                           \
     X(cuDeviceGetAttribute, int *value, int attribute, int device)                                                     \
@@ -77,8 +80,6 @@ typedef struct CudaConfig {
     X(cuOccupancyMaxActiveClusters, int *clusters, void *function, const CudaConfig *config)                           \
     X(cuPointerGetAttribute, void *value, int attribute, unsigned long long address)                                   \
     X(cuStreamSynchronize, void *stream)                                                                               \
-    X(cuLaunchKernel, void *function, unsigned x, unsigned y, unsigned z, unsigned threads_x, unsigned threads_y,      \
-      unsigned threads_z, unsigned shared_bytes, void *stream, void **params, void **extra)                            \
     X(cuLaunchKernelEx, const CudaConfig *config, void *function, void **params, void **extra)                         \
     X(cuTensorMapEncodeTiled, void *map, int type, uint32_t rank, void *base, const uint64_t *extents,                 \
       const uint64_t *strides, const uint32_t *box, const uint32_t *steps, int interleave, int swizzle, int promotion, \

@@ -5,6 +5,7 @@
 #include "launcher/opt.h"
 #include "launcher/program.h"
 #include "launcher/settings.h"
+#include "launcher/xla.h"
 
 extern const char tp_build_id[];
 
@@ -32,6 +33,7 @@ static PyMethodDef methods[] = {
     {"optimize", AS_METHOD(compilation_optimize), METH_VARARGS | METH_KEYWORDS, NULL},
     {"usage", compilation_usage, METH_VARARGS, NULL},
     {"with_grid", AS_METHOD(call_with_grid), METH_FASTCALL, NULL},
+    {"xla_handler", xla_handler, METH_O, NULL},
     {"emit", compilation_emit, METH_O, NULL},
     {"launch_count", program_launch_count, METH_NOARGS, NULL},
     {"can_borrow", tensors_can_borrow, METH_O, NULL},

@@ -36,30 +36,6 @@ const TypeInfo *tensors_classify(PyObject *object) {
     return learn_type(object);
 }
 
-static int read_exchange(PyObject *object, const DLExchange *exchange, TensorView *view) {
-    DLTensor tensor;
-    if (exchange->borrow(object, &tensor))
-        return PyErr_Occurred() ? -1 : refuse(PyExc_TypeError, "it does not give its memory through DLPack");
-    *view = (TensorView){(uintptr_t)tensor.data + tensor.byte_offset,
-                         dlpack_element(&tensor),
-                         tensor.device_type,
-                         tensor.device_id,
-                         exchange,
-                         NULL,
-                         0,
-                         false};
-    for (int axis = 0; tensor.strides && axis < tensor.ndim; axis++)
-        view->reach += (tensor.shape[axis] - 1) * tensor.strides[axis];
-    if (!tensor.data) { /* it is empty, or else fake */
-        bool empty = false;
-        for (int axis = 0; axis < tensor.ndim; axis++)
-            empty |= tensor.shape[axis] == 0;
-        if (!empty)
-            view->device_type = DEVICE_MOCK;
-    }
-    return view->element < 0 ? -1 : 0;
-}
-
 /* Takes the reference. */
 static int take_element(PyObject *number, TensorView *view) {
     if (!number)
@@ -101,6 +77,44 @@ static int read_in_python(PyObject *object, PyObject *reader, TensorView *view) 
         Py_XDECREF(facts);
     }
     return PyErr_Occurred() ? -1 : take_element(Py_NewRef(PyTuple_GetItem(reading, 1)), view);
+}
+
+/* Python tells a tensor that has no memory from one that kernels cannot take. */
+static int read_refused(PyObject *object, TensorView *view) {
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    view->device_type = DEVICE_MOCK;
+    int status =
+        take_element(call_python("tilepy._arguments", "refused", "(OO)", object, error ? error : Py_None), view);
+    Py_XDECREF(type);
+    Py_XDECREF(error);
+    Py_XDECREF(traceback);
+    return status;
+}
+
+static int read_exchange(PyObject *object, const DLExchange *exchange, TensorView *view) {
+    DLTensor tensor;
+    if (exchange->borrow(object, &tensor))
+        return read_refused(object, view);
+    *view = (TensorView){(uintptr_t)tensor.data + tensor.byte_offset,
+                         dlpack_element(&tensor),
+                         tensor.device_type,
+                         tensor.device_id,
+                         exchange,
+                         NULL,
+                         0,
+                         false};
+    for (int axis = 0; tensor.strides && axis < tensor.ndim; axis++)
+        view->reach += (tensor.shape[axis] - 1) * tensor.strides[axis];
+    if (!tensor.data) { /* it is empty, or else fake */
+        bool empty = false;
+        for (int axis = 0; axis < tensor.ndim; axis++)
+            empty |= tensor.shape[axis] == 0;
+        if (!empty)
+            view->device_type = DEVICE_MOCK;
+    }
+    return view->element < 0 ? -1 : 0;
 }
 
 static int read_numpy(PyArrayObject *array, PyObject *elements, TensorView *view) {

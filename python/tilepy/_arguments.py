@@ -30,18 +30,18 @@ def _is_a(value: object, module: str, name: str) -> bool:
 
 def _read_torch(tensor: Any) -> Reading:
     """For PyTorch before 2.10."""
-    address, count = tensor.data_ptr(), tensor.numel()
+    address, count, element = tensor.data_ptr(), tensor.numel(), _dtypes.elements[tensor.dtype]
     kind = MOCK if not address and count else CUDA if tensor.is_cuda else HOST
-    return (
-        address,
-        _dtypes.elements[tensor.dtype],
-        kind,
-        tensor.get_device(),
-        _cuda.current_stream,
-        False,
-        None,
-        count - 1,
-    )
+    return address, element, kind, tensor.get_device(), _cuda.current_stream, False, None, count - 1
+
+
+def refused(tensor: Any, error: BaseException | None) -> int:
+    """The element of a meta tensor. For any other that its exchange table refuses, the reason without a C++ stack."""
+    if getattr(tensor, "is_meta", False):
+        return _dtypes.elements[tensor.dtype]
+    if isinstance(error, MemoryError):
+        raise error
+    raise TypeError("it does not give its memory through DLPack: " + str(error).partition("\n")[0])
 
 
 def _read_cupy(array: Any) -> Reading:

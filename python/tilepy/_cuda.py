@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from contextvars import ContextVar
 from typing import Any
 
 from ._core import cuda_call as call
@@ -20,10 +21,26 @@ def ask(device: int | None, symbol: str, *args: int) -> int:
     return int.from_bytes(result, "little")
 
 
+_callers_place: ContextVar[tuple[int, int] | None] = ContextVar("device and stream", default=None)
+
+
+class StreamOfCaller:
+    """While it is entered, these are the current device and stream, whichever frameworks are loaded."""
+
+    def __init__(self, device: int, stream: int) -> None:
+        self._place = (device, stream) if device >= 0 else None
+
+    def __enter__(self) -> None:
+        self._token = _callers_place.set(self._place)
+
+    def __exit__(self, *error: object) -> None:
+        _callers_place.reset(self._token)
+
+
 def torch_in_use() -> Any:
     """PyTorch, if it is using CUDA."""
     cuda = getattr(sys.modules.get("torch"), "cuda", None)
-    return sys.modules["torch"] if cuda and cuda.is_initialized() else None
+    return sys.modules["torch"] if cuda and cuda.is_initialized() and not _callers_place.get() else None
 
 
 def is_available() -> bool:
@@ -35,6 +52,8 @@ def is_available() -> bool:
 
 
 def current_device() -> int:
+    if place := _callers_place.get():
+        return place[0]
     if torch := torch_in_use():
         return int(torch.cuda.current_device())
     return ask(None, "cuCtxGetDevice") if ask(None, "cuCtxGetCurrent") else 0
@@ -57,6 +76,8 @@ def cupy_stream(device: int) -> int:
 
 def current_stream(device: int) -> int:
     """That of the framework in use, or else the legacy stream."""
+    if place := _callers_place.get():
+        return place[1]
     if torch := torch_in_use():
         return int(torch._C._cuda_getCurrentRawStream(device))
     return cupy_stream(device) if "cupy.cuda" in sys.modules else 0

@@ -14,19 +14,20 @@ from . import _arguments, _core, _cuda, _dtypes
 class DeviceArray:
     """A contiguous array on a GPU. Kernels take it, and other libraries share it through DLPack."""
 
-    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], device: int) -> None:
-        self._address, self._device = 0, device
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], device: int, borrowed: int | None = None) -> None:
+        self._address, self._device, self._owns = borrowed or 0, device, borrowed is None
         self.shape, self.dtype, self.ndim, self.size = shape, dtype, len(shape), math.prod(shape)
         self.nbytes = self.size * dtype.itemsize
         self.strides = tuple(dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(self.ndim))
         self._element = _dtypes.elements[dtype]
-        if self.nbytes:
+        if self.nbytes and self._owns:
             self._address = _cuda.ask(device, "cuMemAlloc_v2", self.nbytes)
         place = self._address, self._element, _arguments.CUDA, device
         self._reading: _arguments.Reading = (*place, _cuda.current_stream, False, None, self.size - 1)
 
     def __del__(self) -> None:
-        _cuda.release(self._device, "cuMemFree_v2", self._address)
+        if self._owns:
+            _cuda.release(self._device, "cuMemFree_v2", self._address)
 
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device='cuda:{self._device}')"

@@ -38,7 +38,7 @@ class Driver:
         self.library.mock_take_log.restype = ctypes.c_char_p
 
     def set(self, **settings):
-        """`simulates`, `logs`, `captured` or `thread_limit`."""
+        """`simulates`, `logs`, `captured`, `version` or `thread_limit`."""
         for name, value in settings.items():
             kind = ctypes.c_void_p if name == "captured" else ctypes.c_int
             kind.in_dll(self.library, f"mock_{name}").value = value

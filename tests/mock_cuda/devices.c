@@ -10,7 +10,7 @@ static const struct {
     int major, minor, shared_limit;
 } devices[] = {{9, 0, 232448}, {8, 0, 166912}, {9, 0, 232448}, {7, 5, 65536}, {12, 1, 101376}};
 
-int mock_simulates = 1, mock_logs = 1;
+int mock_simulates = 1, mock_logs = 1, mock_version = 13000;
 void *mock_captured;
 
 static pid_t initialized_in;
@@ -105,7 +105,7 @@ int cuInit(unsigned flags) {
 }
 
 int cuDriverGetVersion(int *version) {
-    *version = 13000;
+    *version = mock_version;
     return 0;
 }
 

@@ -356,7 +356,7 @@ def test_without_ptxas_the_driver_assembles_and_counts_registers(driver):
 def test_every_driver_error_is_raised_and_the_next_launch_works(driver):
     out, before = zeros(2), driver.current_context()
     symbols = ["cuCtxGetCurrent", "cuCtxGetDevice", "cuCtxPushCurrent_v2", "cuThreadExchangeStreamCaptureMode"]
-    symbols += ["cuModuleLoadDataEx", "cuModuleGetFunction", "cuFuncGetAttribute", "cuLaunchKernel"]
+    symbols += ["cuModuleLoadDataEx", "cuModuleGetFunction", "cuFuncGetAttribute", "cuLaunchKernelEx"]
     for salt, symbol in enumerate(symbols, 500):
         launches = tilepy.stats()["launches"]
         driver.fail(symbol, LAUNCH_FAILED)
@@ -368,7 +368,7 @@ def test_every_driver_error_is_raised_and_the_next_launch_works(driver):
     driver.fail("cuModuleLoadDataEx", OUT_OF_MEMORY)
     with pytest.raises(MemoryError, match="CUDA_ERROR_OUT_OF_MEMORY"):
         fill[1,](out, 2, SALT=599)
-    driver.fail("cuLaunchKernel", 12345)
+    driver.fail("cuLaunchKernelEx", 12345)
     with pytest.raises(RuntimeError, match="unknown error"):
         fill[1,](out, 2, SALT=599)
 
@@ -440,6 +440,17 @@ for _ in range(2):
     lines = python("-c", PROGRAM + program).splitlines()
     assert lines[:2] + lines[3:] == ["7"] * 3
     assert "forked after CUDA was first used" in lines[2]
+
+
+def test_an_older_driver_gets_no_dependent_launch(driver):
+    program = f"""
+import mock_cuda
+driver = mock_cuda.Driver({driver.path!r})
+driver.set(version=12020)
+fill[1,](tilepy.to_device(np.zeros(1, np.int32)), launch_pdl=True)
+print(driver.take("launch")[0]["dependent"])
+"""
+    assert python("-c", PROGRAM + program, path=[ROOT / "tests"]) == "0\n"
 
 
 @pytest.mark.parametrize("path, message", [(os.devnull + "/none", "cannot be loaded"), ("libm.so.6", "lacks cu")])

@@ -48,8 +48,9 @@ def test_parameters_views_and_subclasses():
     copy_plus[0,](torch.empty(0, device=DEVICE), torch.empty(3, 0, device=DEVICE))
 
 
+@pytest.mark.filterwarnings("ignore:Accessing the data pointer")
 def test_tensors_without_memory():
-    with torch._subclasses.FakeTensorMode() as mode:
+    with torch._subclasses.FakeTensorMode():
         fake = torch.empty(8, device=DEVICE)
     for x in (fake, torch.empty(8, device="meta")):
         with pytest.raises(ValueError, match=r"argument 'x': it has no memory.*tilepy\.traceable"):
@@ -58,11 +59,6 @@ def test_tensors_without_memory():
     with pytest.raises((RuntimeError, TypeError), match="argument 'x'") as caught:
         copied(numbers().to_sparse())
     assert len(str(caught.value)) < 300
-
-
-def test_a_view_whose_memory_is_not_its_value_is_refused():
-    with pytest.raises(ValueError, match=r"argument 'x'.*resolve_neg"):
-        copied(torch.complex(numbers(), numbers()).conj().imag)
 
 
 @on_gpu

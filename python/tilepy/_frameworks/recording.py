@@ -65,7 +65,13 @@ class Operands:
             return "constexpr", self.template(value.value, True)
         if isinstance(value, TensorDescriptor):
             axes = self.template(value.shape, False), self.template(value.strides, False)
-            return "descriptor", self.template(value.base, False), *axes, self.template(value.block_shape, True), value.padding
+            return (
+                "descriptor",
+                self.template(value.base, False),
+                *axes,
+                self.template(value.block_shape, True),
+                value.padding,
+            )
         if isinstance(value, TensorWrapper):
             return "reinterpret", self.template(value.base, False), self.template(value.dtype, True)
         if type(value) is dtype:
@@ -87,8 +93,8 @@ def record(
     kwargs: dict[str, Any],
     operands: Operands,
     fresh: Callable[[], Operands],
-) -> tuple[str, tuple[bool, ...]]:
-    """The launch as text for `replaying`, and for each of the operands' tensors whether the kernel may write to it."""
+) -> tuple[str, tuple[bool | None, ...]]:
+    """The launch as text for `replaying`; and for each tensor whether the kernel writes to it, or None if it may."""
     names, run_time, defaults, choices = _ask(kernel, "outline", len(args), tuple(kwargs))
     positional = tuple([operands.template(value, names[at] not in run_time) for at, value in enumerate(args)])
     keywords = tuple([(name, operands.template(value, name not in run_time)) for name, value in kwargs.items()])

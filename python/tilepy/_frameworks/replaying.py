@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import json
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any
 
 from .. import _arguments, _core, language
@@ -39,13 +38,18 @@ def _builder(template: Sequence[Any], starts: dict[str, Sequence[int]]) -> Build
 
 
 def _descriptor(base: Any, shape: Any, strides: Any, block_shape: Any, padding: str) -> TensorDescriptor:
-    return TensorDescriptor(base, list(shape), list(strides), list(block_shape), padding)
+    """It was checked when it was traced, and may now hold stand-ins."""
+    descriptor = object.__new__(TensorDescriptor)
+    vars(descriptor).update(base=base, shape=shape, strides=strides, block_shape=list(block_shape), padding=padding)
+    return descriptor
 
 
 def _tensors_in(template: Sequence[Any]) -> set[int]:
     if template[0] == "tensor":
         return {template[1]}
-    inner = template[2] if template[0] == "tuple" else template[1:2] if template[0] in ("descriptor", "reinterpret") else ()
+    inner = (
+        template[2] if template[0] == "tuple" else template[1:2] if template[0] in ("descriptor", "reinterpret") else ()
+    )
     return {index for part in inner for index in _tensors_in(part)}
 
 
@@ -77,15 +81,15 @@ def token(kernel: Any) -> str:
     return tokens.token_of(kernel)
 
 
-def _written_names(function: Any, given: dict[str, Any]) -> set[str]:
-    """Where the kernel cannot be analysed, as when a wrapper adds arguments, it may write to any."""
+def _written_names(function: Any, given: dict[str, Any]) -> set[str] | None:
+    """None if the kernel cannot be analysed, as when a wrapper adds arguments or a hook changes them."""
     try:
         descriptions = function._describe(*function._key_for(**given))
         flags = _core.usage(function, tuple(descriptions))
     except CompileTimeAssertionFailure:  # so this choice is never launched
         return set()
     except (CompilationError, TypeError):
-        return set(function.arg_names)
+        return None
     owners = _arguments.owners(function.arg_names, descriptions)
     return {name for name, flag in zip(owners, flags, strict=True) if flag}
 
@@ -98,7 +102,7 @@ def launch(
     derived: tuple[Settings, ...],
     dtypes: tuple[str, ...],
     counts: tuple[int, int],
-) -> tuple[str, tuple[bool, ...]]:
+) -> tuple[str, tuple[bool | None, ...]]:
     function = tokens.layers_of(kernel)[-1]
     templates = dict(zip(function.arg_names, positional, strict=False)) | dict(keywords)
     choices = _choices(kernel, set(templates))
@@ -106,18 +110,23 @@ def launch(
     # The numbers that stand in are not special to the compiler. A heuristic's operands are numbered from 0 again.
     stand_ins = [*map(MockTensor, dtypes), 3, 0.5]
     starts: Any = {"tensor": range(len(dtypes)), "int": _Always(-2), "float": _Always(-1)}
-    names: set[str] = set()
+    found = []
     for settings, computed in itertools.zip_longest(choices, derived, fillvalue=()):
         given = {name: _builder(template, starts)(stand_ins) for name, template in (*templates.items(), *computed)}
-        names |= _written_names(function, dict(settings) | given)
+        found.append(_written_names(function, dict(settings) | given))
+    names = set().union(*filter(None, found))
     indices = {index for name in names & templates.keys() for index in _tensors_in(templates[name])}
-    written = tuple(index in indices for index in range(len(dtypes)))
+    written = tuple(index in indices or (None if None in found else False) for index in range(len(dtypes)))
 
     tuned = sorted({name for settings in choices for name, _ in settings})
     defaults = {p.name: p.default for p in function.params}
     keys = [_grid_key(defaults | dict(settings), tuned) for settings in choices] if len(set(grids)) > 1 else []
     described = {"format": _FORMAT, "kernel": tokens.token_of(kernel), "args": positional, "kwargs": keywords}
-    described |= {"written": written, "counts": counts, "grids": grids if keys else grids[:1]}
+    described |= {
+        "written": [flag is not False for flag in written],
+        "counts": counts,
+        "grids": grids if keys else grids[:1],
+    }
     return json.dumps(described | {"tuned": tuned, "keys": keys}, separators=(",", ":")), written
 
 
@@ -136,7 +145,8 @@ def _grid_key(arguments: dict[str, Any], names: list[str]) -> str:
 class Replay:
     """Called with the operands in one list: the tensors that are only read, those that are written, ints, floats."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, advice: str) -> None:
+        self.advice = advice  # for a kernel that writes to a tensor that the graph holds constant
         described = json.loads(text)
         if described["format"] != _FORMAT:
             raise RuntimeError("the graph was recorded by a later version of tilepy")
@@ -170,11 +180,5 @@ class Replay:
         compiled = self.kernel.run(*args, grid=grid, warmup=False, **kwargs)
         if compiled is not self.checked:
             if unforeseen := self.only_read & getattr(compiled, "_written", set()):
-                raise RuntimeError(
-                    f"{self.function.__name__} writes to {min(unforeseen)!r}, which it did not when the graph was "
-                    "traced; compile the graph again"
-                )
+                raise RuntimeError(f"{self.function.__name__} writes to {min(unforeseen)!r}, {self.advice}")
             self.checked = compiled
-
-
-replay_of = cache(Replay)

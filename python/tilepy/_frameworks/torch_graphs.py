@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch.fx.experimental.symbolic_shapes import guard_scalar, statically_known_true
 
 from .recording import Operands, Template, record
-from .replaying import replay_of
+from .replaying import Replay
+
+
+@cache
+def _replay_of(text: str) -> Replay:
+    return Replay(text, "which it did not when the graph was traced; compile the graph again")
 
 
 def _run(text: str, read: list[Any], written: list[Any], ints: list[int], floats: list[float]) -> None:
-    replay_of(text)([*read, *written, *ints, *floats])
+    _replay_of(text)([*read, *written, *ints, *floats])
 
 
 # The kernel is given strides as numbers, so the compiler must not choose others.
@@ -54,8 +59,8 @@ class _TorchOperands(Operands):
 def launch(kernel: Any, grid: Any, /, *args: Any, **kwargs: Any) -> None:
     operands = _TorchOperands()
     text, flags = record(kernel, grid, args, kwargs, operands, _TorchOperands)
-    read = [tensor for at, tensor in enumerate(operands.tensors) if not flags[at]]
-    written = [tensor for at, tensor in enumerate(operands.tensors) if flags[at]]
+    read = [tensor for at, tensor in enumerate(operands.tensors) if flags[at] is False]
+    written = [tensor for at, tensor in enumerate(operands.tensors) if flags[at] is not False]
     torch.ops.tilepy.launch.default(text, read, written, operands.ints, operands.floats)
 
 

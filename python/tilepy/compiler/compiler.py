@@ -79,7 +79,7 @@ class CompiledKernel(_core.Program):
         super().__init__(
             self._code,
             outputs.pop("plan"),
-            outputs["parameter_count"],
+            outputs["parameter_bytes"],
             dependencies,
             request.options.launch_cooperative_grid,
             outputs["dependent"],
