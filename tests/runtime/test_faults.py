@@ -160,6 +160,7 @@ print(failures)
     assert int(python("-c", KERNEL + program, env=SIMULATING | {"LD_PRELOAD": str(library)})) > 250
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="Python frees a function's code twice if it cannot make it")
 def test_any_allocation_by_python_may_fail():
     pytest.importorskip("_testcapi")
     program = """

@@ -28,6 +28,11 @@ def _token_of(value: object) -> str:
     return tokens.token_of(value)
 
 
+@run_while_tracing
+def _token_if_named(kind: type) -> str | None:
+    return tokens.token_of(kind) if hasattr(kind, "_fields") else None
+
+
 class Operands:
     """Collects what the graph computes. A subclass says what its framework's tensors and numbers are."""
 
@@ -59,7 +64,7 @@ class Operands:
         if number is not None:
             return number
         if isinstance(value, (tuple, list)):  # noqa: UP038
-            kind = _token_of(type(value)) if hasattr(type(value), "_fields") else None
+            kind = None if type(value) in (tuple, list) else _token_if_named(type(value))
             return "tuple", kind, tuple([self.template(item, fixed) for item in value])
         if isinstance(value, constexpr):
             return "constexpr", self.template(value.value, True)
