@@ -154,8 +154,7 @@ def test_launch_attributes(driver):
         fill[1,](zeros(device), 2, launch_cooperative_grid=True)
         fill[1,](zeros(device), 2)
         found = [(launch["dependent"], launch["cooperative"]) for launch in driver.take("launch")]
-        assert found[:2] == [(dependent, 0), (found[2][0], 1)]
-        assert found[2][1] == 0
+        assert found == [(dependent, 0), (0, 1), (dependent, 0)]
 
 
 def test_a_row_that_is_spread_runs_as_a_cluster(driver):

@@ -118,8 +118,8 @@ def negate(x):
 
 
 @tilepy.jit
-def everything(sink, pair, bits, flag, seed, F: tl.constexpr, TYPE: tl.constexpr, NAME: tl.constexpr, MODE: tl.constexpr):
-    tl.static_assert(NAME == "name" and MODE == Mode.PLUS and bits.dtype.element_ty == tl.int32)
+def everything(sink, pair, bits, flag, seed, F: tl.constexpr, TYPE: tl.constexpr, S: tl.constexpr, MODE: tl.constexpr):
+    tl.static_assert(S == "name" and MODE == Mode.PLUS and bits.dtype.element_ty == tl.int32)
     value = tl.load(pair.first + tl.arange(0, 16)) + pair.second[0] + pair.second[1] + flag + (seed >> 62)
     sink.store([0, 0], F(value).to(TYPE)[None, :])
 

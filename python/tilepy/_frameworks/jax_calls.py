@@ -95,7 +95,7 @@ def _prepared(text: str) -> tuple[Replay, list[tuple[tuple[int, ...], np.dtype[A
 def _view(address: int, shape: tuple[int, ...], dtype: np.dtype[Any], device: int) -> Any:
     if device >= 0:
         return DeviceArray(shape, dtype, device, borrowed=address)
-    memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
+    memory: Any = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
     return np.ndarray(shape, dtype, memory)
 
 

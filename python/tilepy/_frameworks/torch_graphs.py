@@ -7,8 +7,9 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-import torch
 from torch.fx.experimental.symbolic_shapes import guard_scalar, statically_known_true
+
+import torch
 
 from .recording import Operands, Template, record
 from .replaying import Replay

@@ -103,7 +103,8 @@ class JITFunction(_core.RunsKernel, KernelInterface[T]):
             fn = fn.fn if isinstance(fn, JITFunction) else fn.__wrapped__
         if not isinstance(fn, FunctionType) or fn.__code__.co_name == "<lambda>":
             raise TypeError(f"@jit takes a function that was defined with def, not {fn!r}")
-        self.fn, self.version, self.debug, self.noinline = fn, version, debug, noinline
+        self.fn: FunctionType = fn
+        self.version, self.debug, self.noinline = version, debug, noinline
         self._repr, self.launch_metadata = repr, launch_metadata
         self.__name__, self.__qualname__, self.__doc__ = fn.__name__, fn.__qualname__, fn.__doc__
         self.__module__ = self.module = fn.__module__
