@@ -99,6 +99,31 @@ static void read_map(Warp *w, uint32_t lane, Space space, uint64_t address, Enco
         sim_read(w, lane, space, address + at, (uint8_t *)map + at, 64);
 }
 
+static bool is_memory(const SimLaunch *launch, uint64_t address) {
+    for (const SimBuffer *b = launch->buffers; b < launch->buffers + launch->buffer_count; b++)
+        if (address + 16 > b->begin && address < b->end)
+            return true;
+    return false;
+}
+
+/* Neither is in the ISA; an H200 showed both. */
+static void check_edges(Warp *w, const Transfer *t, bool is_store) {
+    const EncodedMap *map = &t->map;
+    bool inside = true, touches = true;
+    for (int axis = 0; axis <= map->last_axis; axis++) {
+        int64_t first = t->corner[axis], end = first + map->box[axis], extent = (int64_t)map->extent[axis];
+        inside &= first >= 0 && end <= extent;
+        touches &= first < extent && end > 0;
+    }
+    uint64_t row_bytes = map->extent[0] * map_element_bytes(map);
+    if (is_store && touches && row_bytes % 16 && (uint64_t)t->corner[0] + map->box[0] > map->extent[0])
+        sim_fault(w, t->lane, "a tensor store writes whole units of 16 bytes, so it passes the end of rows of %llu",
+                  (unsigned long long)row_bytes);
+    if (!is_store && !inside && !is_memory(w->run->launch, map->base))
+        sim_fault(w, t->lane, "a box that leaves the tensor may read the map's base, 0x%llx, which is in no argument",
+                  (unsigned long long)map->base);
+}
+
 static void describe_box(Warp *w, const Instr *in, const Operand *global, bool is_store, Transfer *t) {
     const EncodedMap *map = &t->map;
     read_map(w, t->lane, SPACE_GENERIC, lane_address(w, global, t->lane), &t->map);
@@ -117,6 +142,7 @@ static void describe_box(Warp *w, const Instr *in, const Operand *global, bool i
     }
     if ((int64_t)t->corner[0] * map_element_bytes(map) % 16)
         sim_fault(w, t->lane, "the innermost coordinate %d is not a multiple of 16 bytes", t->corner[0]);
+    check_edges(w, t, is_store);
     t->bytes = (uint32_t)MIN(bytes, UINT32_MAX);
     t->type = element_type(map);
 }

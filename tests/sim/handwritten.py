@@ -44,10 +44,10 @@ def module(body, directives=""):
     return MODULE.replace("BODY", body).replace("DIRECTIVES", directives)
 
 
-def run(body, *, directives="", box=(4, 32), swizzle=0, **launch):
-    """Returns y, which starts as zeros. x counts 1024 words from 0, and `map` shows it as 32 x 32."""
+def run(body, *, directives="", shape=(32, 32), start=0, swizzle=0, **launch):
+    """Returns y, which starts as zeros. x counts 1024 words from 0, and `map` shows it in rows of 32."""
     x, y = raw_ptx.aligned(np.arange(1024, dtype=np.uint32)), raw_ptx.aligned(np.zeros(1024, np.uint32))
-    encoded = raw_ptx.tensor_map(x.ctypes.data, "uint32", (32, 32), (128, 4), box, swizzle)
+    encoded = raw_ptx.tensor_map(x.ctypes.data + start, "uint32", shape, (128, 4), (4, 32), swizzle)
     raw_ptx.simulate(module(body, directives), [x, y, encoded], shared=SHARED_BYTES, **launch)
     return y
 

@@ -76,6 +76,20 @@ def test_a_swizzled_box():
     assert "wider than the swizzle" in fault(BOX, swizzle=64)
 
 
+def test_what_the_hardware_touches_beyond_a_tensor():
+    assert run(BOX.replace("{4, 29}", "{0, 2}"), start=-128)[0] == 32
+    assert "may read the map's base" in fault(BOX, start=-128)
+    store = """
+        @first_thread cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [map, {0, 0}], [base];
+        cp.async.bulk.commit_group;
+        cp.async.bulk.wait_group 0;
+        bar.sync 0;
+        ld.global.u32 r0, [x_word];
+        st.global.u32 [y_word], r0;"""
+    assert run(store, shape=(32, 28))[27:29].tolist() == [2**32 - 1, 28]
+    assert "whole units of 16 bytes" in fault(store, shape=(32, 30))
+
+
 # Each block of a pair fetches half of a tile for both, twice over.
 MULTICAST = f"""
     @first_thread mbarrier.init.shared.b64 [signal], 1;
