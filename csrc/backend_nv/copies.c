@@ -36,9 +36,10 @@ void nv_lower_copy_async(Lower *l, Op *op) {
 }
 
 void nv_lower_prefetch(Lower *l, Op *op) {
-    Reg *pointers = lower_registers(l, op->operands[0], op->layout);
+    Reg *pointers = lower_registers(l, op->operands[0], op->layout),
+        *mask = lower_registers(l, op->operands[1], op->layout);
     for (int r = 0; r < layout_registers(op->layout); r++)
-        nv_instruction(l, "prefetch.global.L2 [$0];", "l", 1, &pointers[r]);
+        nv_instruction(l, "@$1 prefetch.global.L2 [$0];", "l,b", 2, REGS(pointers[r], mask[r]));
 }
 
 /* The operands of one TMA instruction: $0 says whether this warp issues it, $1 is the shared address, $2 the tensor

@@ -1,20 +1,20 @@
 /* Realigned loads and stores. A thread's 16 bytes straddle two aligned vectors of memory.
  *
- * A load reads both and shifts. Each holds at least one live element, so it lies in a page that the program may read;
- * the other bytes are dropped. A store must write no other byte: each thread gets its successor's 16 bytes through
- * shared memory and writes the aligned vector that the two share, if both are wholly live. All else goes element by
- * element, behind a branch that few warps take. */
+ * A load reads the three aligned pieces of 8 bytes that cover them, and shifts. Each holds at least one live element,
+ * so it lies in a page that the program may read; the other bytes are dropped. A store must write no other byte: each
+ * thread gets its successor's 16 bytes through shared memory and writes the aligned vector that the two share, if both
+ * are wholly live. All else goes element by element, behind a branch that few warps take. */
 #include "backend_nv/access.h"
 #include "lower/arithmetic.h"
 #include "passes/coalesce.h"
 
-enum { WORDS = VECTOR_BYTES / 4 };
+enum { WORDS = VECTOR_BYTES / 4, LOADED_BYTES = 8 };
 
-/* The 16 bytes from byte `shift % 16` of two vectors. */
-static void funnel(Emit *e, const Reg both[2 * WORDS], Reg shift, Reg out[WORDS]) {
+/* The 16 bytes that start `shift % unit` bytes into the words; the unit is 8 or 16. */
+static void funnel(Emit *e, const Reg given[2 * WORDS], Reg shift, int unit, Reg out[WORDS]) {
     Reg words[2 * WORDS];
-    memcpy((void *)words, (const void *)both, sizeof words);
-    for (int by = 2; by; by--) {
+    memcpy((void *)words, (const void *)given, sizeof words);
+    for (int by = unit / 8; by; by--) {
         Reg moves = test_int(e, LLVMIntNE, with_int(e, LLVMAnd, shift, 4L * by), 0);
         for (int k = 0; k < WORDS + by; k++)
             words[k] = choose(e, moves, words[k + by], words[k]);
@@ -27,10 +27,11 @@ static Reg low_address_bits(Emit *e, Reg pointer) {
     return resize(e, emit_bitcast(e, pointer, e->i64), e->i32, false);
 }
 
-/* The aligned vector that holds the byte `ahead` of the place. */
-static Place aligned(Emit *e, Place place, int ahead) {
-    Reg address = with_int(e, LLVMAdd, emit_bitcast(e, place.pointer, e->i64), ahead);
-    return (Place){emit_bitcast(e, with_int(e, LLVMAnd, address, -VECTOR_BYTES), e->global_ptr), place.distance, true};
+/* The aligned unit that holds the byte `ahead` of the place. */
+static Place aligned(Emit *e, Place place, int ahead, int unit) {
+    Reg address = with_int(e, LLVMAdd, emit_bitcast(e, place.pointer, e->i64), ahead % unit);
+    return (Place){emit_bitcast(e, with_int(e, LLVMAnd, address, -unit), e->global_ptr),
+                   place.distance + ahead / unit * unit, true};
 }
 
 /* One vector of a thread. */
@@ -103,16 +104,16 @@ static void load(const Access *a, Piece *pieces, int count) {
     Emit *e = a->e;
     for (Piece *piece = pieces; piece < pieces + count; piece++) {
         Place place = access_place(a, piece->first);
-        for (int k = WORDS; k < 2 * WORDS; k++)
-            piece->words[k] = emit_i32(e, 0);
-        access_transfer(a, aligned(e, place, 0), a->vector, piece->coverage.all, piece->words);
-        access_transfer(a, aligned(e, place, VECTOR_BYTES - 1), a->vector, piece->coverage.all, piece->words + WORDS);
+        piece->words[WORDS] = piece->words[WORDS + 1] = emit_i32(e, 0);
+        for (int part = 0; part < 3; part++)
+            access_transfer(a, aligned(e, place, MIN(part * LOADED_BYTES, VECTOR_BYTES - 1), LOADED_BYTES),
+                            LOADED_BYTES / a->bytes, piece->coverage.all, &piece->words[part * LOADED_BYTES / 4]);
     }
     load_partial(a, pieces, count);
     Reg *elements = NEW_ARRAY(&a->l->c->s, Reg, a->count), words[WORDS];
     for (const Piece *piece = pieces; piece < pieces + count; piece++) {
         Reg shift = low_address_bits(e, access_place(a, piece->first).pointer);
-        funnel(e, piece->words, choose(e, piece->coverage.all, shift, emit_i32(e, 0)), words);
+        funnel(e, piece->words, choose(e, piece->coverage.all, shift, emit_i32(e, 0)), LOADED_BYTES, words);
         access_unpack(a, a->vector, words, elements + piece->first);
     }
     access_define(a, elements);
@@ -180,7 +181,7 @@ static void pass_on(const Access *a, const Piece *piece, Reg own_number) {
 static void store_piece(const Access *a, Piece *piece, Reg own_number) {
     Emit *e = a->e;
     int number = (int)vector_number(a, a->offsets[piece->first]);
-    Place place = access_place(a, piece->first), shared = aligned(e, place, VECTOR_BYTES - 1);
+    Place place = access_place(a, piece->first), shared = aligned(e, place, VECTOR_BYTES - 1, VECTOR_BYTES);
     Reg head = with_int(e, LLVMAnd, LLVMBuildNeg(e->b, low_address_bits(e, place.pointer), ""), VECTOR_BYTES - 1);
     LLVMBasicBlockRef dead = begin_branch(a, piece->coverage.any);
     Reg next = LLVMBuildLoad2(e->b, LLVMVectorType(e->i32, WORDS), shared_vector(a, own_number, number + 1), "");
@@ -189,7 +190,7 @@ static void store_piece(const Access *a, Piece *piece, Reg own_number) {
     Reg head_stored = access_both(a, piece->coverage.all, neighbour_is_whole(a, own_number, number, -1));
     Reg tail_stored = access_both(a, piece->coverage.all, neighbour_is_whole(a, own_number, number, 1));
     Reg words[WORDS];
-    funnel(e, piece->words, head, words);
+    funnel(e, piece->words, head, VECTOR_BYTES, words);
     access_transfer(a, shared, a->vector, tail_stored, words);
     LLVMBasicBlockRef done = begin_branch(a, LLVMBuildNot(e->b, binary(e, LLVMAnd, head_stored, tail_stored), ""));
     store_one_by_one(a, piece, choose(e, head_stored, head, emit_i32(e, 0)),

@@ -44,6 +44,7 @@ void pass_rings(Compile *c);
 void pass_roles(Compile *c);
 void pass_overlap(Compile *c);
 void pass_turns(Compile *c);
+void pass_trips(Compile *c);
 void pass_prefetch(Compile *c);
 void pass_realign(Compile *c);
 void pass_bounds(Compile *c);

@@ -1,83 +1,109 @@
-/* A producer that loads into registers waits for each trip's data before it asks for the next. So it has the data of a
- * later trip fetched into the L2 cache, where the wait is a third as long. Needs the roles pass; precedes layouts. */
+/* Has the L2 cache fetch what a later trip or program will load into registers; that load then waits a third as long.
+ * It pays where threads have nothing else in flight: in a producer, which waits for each trip's data before it asks for
+ * the next; in a loop whose reductions hold all warps up together; and in a kernel with reductions and unaligned rows,
+ * which spends much of its time on arithmetic. Needs the roles pass; precedes layouts. */
+#include "passes/ahead.h"
 #include "passes/coalesce.h"
 #include "passes/dots.h"
 #include "passes/flow.h"
 #include "passes/passes.h"
 #include "passes/sample.h"
 
-enum { SECTOR_BYTES = 32, LEAST_BYTES = 1024 };
+enum { SECTOR_BYTES = 32, LEAST_BYTES = 2048, MOST_BYTES = 32 << 10 };
+enum { LEAD_BYTES = 8 << 20 }; /* between two programs: a few microseconds of traffic, and a small part of the cache */
 
-/* The loop's index some trips on, or as it is near the end; so whatever it leads to is loaded on some trip. */
-static Value *index_ahead(Builder *b, const Op *loop, int trips) {
-    int64_t step;
-    Value *index = loop->regions[0]->args[0], *stop = loop->operands[FOR_STOP];
-    if (!ir_as_const(loop->operands[FOR_STEP], &step) || scalar_bits(index->type->scalar) < 32 || step < -INT16_MAX ||
-        step > INT16_MAX)
-        return NULL;
-    Value *left = step < 0 ? ir_binary(b, OP_SUB, index, stop) : ir_binary(b, OP_SUB, stop, index);
-    Value *exists = ir_compare(b, CMP_UGT, left, ir_const(b, index->type, trips * (step < 0 ? -step : step)));
-    return ir_select(b, exists, ir_binary_const(b, OP_ADD, index, trips * step), index);
+static int64_t bytes_of(const Op *load) {
+    return type_elements(load->results[0]->type) * access_bytes(load);
 }
 
-static Value *pointer_ahead(Builder *b, const Op *load) {
-    const Op *loop = load->parent->owner;
-    Value *pointer = load->operands[ACCESS_POINTER];
-    LoopSlice slice = slice_new(b->c, loop);
-    if (!slice_add(&slice, loop, pointer, NULL, 0) || !ir_defined_in(loop, pointer))
-        return NULL;
-    for (int i = 1; i < load->parent->arg_count; i++)
-        if (slice.args[i])
-            return NULL;
-    OpList needed = {0};
-    FOR_OPS (op, load->parent)
-        if (slice.ops[op->id])
-            PUSH(&b->c->s, needed, op);
-    Value *index = index_ahead(b, loop, TUNE("AHEAD", 2));
-    if (!index)
-        return NULL;
-    Cloner cloner = {0};
-    clone_bind(b->c, &cloner, load->parent->args[0], index);
-    for (int i = 0; i < needed.count; i++)
-        ir_clone(b, &cloner, needed.at[i]);
-    return clone_lookup(&cloner, pointer);
-}
-
-static void prefetch(Compile *c, Op *load) {
+/* The first element of each sector, or NULL. */
+static Value *sector_firsts(Sampler *sampler, const Op *load, Value *tile) {
     const Type *type = load->results[0]->type;
-    int axis = (int)load->attr[ATTR_AXIS], shape[MAX_RANK];
-    int in_sector = (int)MIN(TUNE("SECTOR", SECTOR_BYTES) / access_bytes(load), load->attr[ATTR_RUN]);
-    if (in_sector * access_bytes(load) < SECTOR_BYTES / 2)
-        return;
+    int axis = (int)load->attr[ATTR_AXIS], in_sector = SECTOR_BYTES / access_bytes(load), shape[MAX_RANK];
     memcpy(shape, type->shape, sizeof shape);
     shape[axis] /= in_sector;
     BitMap firsts = {0};
     for (int bit = 0; bit < type_index_bits(type); bit++)
         if (!((uint32_t)(in_sector - 1) << type_axis_shift(type, axis) >> bit & 1))
             firsts.basis[firsts.bits++] = 1U << bit;
-    Sampler sampler = {.b = ir_after(c, load)};
-    Value *ahead = pointer_ahead(&sampler.b, load);
-    Value *sectors = ahead ? sample_tile(&sampler, ahead, type_tile(c, TY_PTR, type->rank, shape), &firsts) : NULL;
-    if (!sectors)
+    return tile ? sample_tile(sampler, tile, type_tile(sampler->b.c, TY_I1, type->rank, shape), &firsts) : NULL;
+}
+
+static void prefetch(Ahead ahead, Op *load, bool masked) {
+    Value *pointer = ahead_value(&ahead, load->operands[ACCESS_POINTER]);
+    if (pointer == load->operands[ACCESS_POINTER])
         return;
-    ir_create(&sampler.b, OP_PREFETCH, 1, &sectors)->attr[ATTR_AXIS] = axis;
-    compile_remark(c, load->loc, "load: prefetched into the L2 cache");
+    Sampler sampler = {.b = ahead.b};
+    Builder *b = &sampler.b;
+    Value *sectors = sector_firsts(&sampler, load, pointer);
+    Value *live = sectors ? ir_stretch(b, ahead.exists, sectors->type) : NULL;
+    if (live && masked) {
+        Value *mask = sector_firsts(&sampler, load, ahead_value(&ahead, load->operands[ACCESS_MASK]));
+        live = mask ? ir_binary(b, OP_AND, live, mask) : NULL;
+    }
+    if (!live)
+        return;
+    ir_create(b, OP_PREFETCH, 2, VALUES(sectors, live))->attr[ATTR_AXIS] = load->attr[ATTR_AXIS];
+    compile_remark(b->c, load->loc, "load: prefetched into the L2 cache by an earlier %s",
+                   ahead.later_program ? "program" : "trip");
+}
+
+static bool in_producer(const Compile *c, Op *op) {
+    return flow_roles(c) && ir_ancestor_in(flow_roles(c)->regions[0], op);
+}
+
+static void consider(Compile *c, Op *load) {
+    const Op *owner = load->parent->owner;
+    Builder b = ir_before(c, load);
+    if (owner == c->kernel) {
+        if (load->attr[ATTR_VECTOR] * access_bytes(load) <= TUNE("PROGRAMS", 4) && flow_contains(owner, OP_REDUCE))
+            prefetch(ahead_by_programs(b, (int)(TUNE("LEAD", LEAD_BYTES) / bytes_of(load))), load, true);
+    } else if (owner->code == OP_FOR && in_producer(c, load)) {
+        /* A gathered tile's mask costs more than the few sectors that it saves. */
+        if (flow_is_plain_loop(owner) && TUNE("GATHER", 1))
+            prefetch(ahead_by_trips(b, owner, 1, true), load, false);
+    } else if (owner->code == OP_FOR && flow_contains(owner, OP_REDUCE) && !flow_contains(owner, OP_MMA)) {
+        prefetch(ahead_by_trips(b, owner, TUNE("AHEAD", 1), false), load, true);
+    }
+}
+
+/* Loads go out in program order, so one that gives addresses or masks would hold up those after it, and wait for those
+ * before it. */
+static void load_indices_first(Compile *c, Op *loop) {
+    Region *body = loop->regions[0];
+    LoopSlice indices = slice_new(c, loop), first = slice_new(c, loop);
+    FOR_OPS (op, body)
+        for (int i = 0; (op->code == OP_LOAD || op->code == OP_PREFETCH) && i <= ACCESS_MASK; i++)
+            if (!slice_add(&indices, loop, op->operands[i], NULL, 0))
+                return;
+    FOR_OPS (op, body)
+        if (op->code == OP_LOAD && indices.ops[op->id] && !slice_add(&first, loop, op->results[0], NULL, 0))
+            return;
+    Op *rest = NULL;
+    FOR_OPS (op, body) {
+        Builder b = rest ? ir_before(c, rest) : (Builder){0};
+        if (rest && first.ops[op->id])
+            ir_move(&b, op);
+        else if (!rest && !first.ops[op->id])
+            rest = op;
+    }
 }
 
 void pass_prefetch(Compile *c) {
-    const Op *roles = flow_roles(c);
-    if (!roles || !feature_on(c, FEATURE_PREFETCH))
-        return;
     OpList loads = {0};
-    FOR_OPS_DEEP (op, roles) {
-        if (op == roles->regions[1]->first)
-            break;
-        if (op->code == OP_LOAD && flow_is_plain_loop(op->parent->owner) &&
-            type_elements(op->results[0]->type) * access_bytes(op) >= LEAST_BYTES)
+    FOR_OPS_DEEP (op, c->kernel)
+        if (feature_on(c, FEATURE_PREFETCH) && op->code == OP_LOAD && !op->attr[ATTR_VOLATILE] &&
+            op->attr[ATTR_RUN] * access_bytes(op) >= SECTOR_BYTES && bytes_of(op) >= LEAST_BYTES &&
+            bytes_of(op) <= MOST_BYTES)
             PUSH(&c->s, loads, op);
-    }
+    int ops = c->op_count;
     for (int i = 0; i < loads.count; i++)
-        prefetch(c, loads.at[i]);
-    if (loads.count)
-        pass_dce(c);
+        consider(c, loads.at[i]);
+    if (c->op_count == ops && TUNE("GATHER", 1))
+        return;
+    pass_dce(c);
+    ir_resolve(c);
+    FOR_OPS_DEEP (op, c->kernel)
+        if (op->code == OP_FOR && in_producer(c, op) && flow_is_plain_loop(op) && TUNE("FIRST", 1))
+            load_indices_first(c, op);
 }

@@ -14,6 +14,11 @@ typedef struct Cost {
     int64_t registers, operations; /* of all threads */
 } Cost;
 
+int64_t load_registers(const Op *load) {
+    int64_t vector = load->attr[ATTR_VECTOR];
+    return type_elements(load->results[0]->type) * MAX(access_bytes(load) * vector, 4) / 4 / vector;
+}
+
 static bool is_copied_as_it_is(const Op *store) {
     const Op *load = value_from(store->operands[1], OP_LOAD);
     if (!load || load->attr[ATTR_AXIS] != store->operands[0]->op->attr[ALLOC_INNER] ||
@@ -61,7 +66,7 @@ static bool add_cost(Compile *c, const Op *store, const Roots *roots, Roots writ
             if (needed[op->results[0]->id] && 8 * elements >= type_elements(tile->type))
                 return false;
             loads |= slice.ops[op->id];
-            cost->registers += elements * MAX(access_bytes(op) * op->attr[ATTR_VECTOR], 4) / 4 / op->attr[ATTR_VECTOR];
+            cost->registers += load_registers(op);
         } else if (op->code != OP_FOR && op->code != OP_IF && (!op_is(op, PURE) || op->region_count)) {
             return false;
         } else if (op_is(op, ELEMENTWISE) && slice.ops[op->id]) {

@@ -7,5 +7,7 @@
 /* The shared_stores, of a kernel with roles, that are better left to the producer. `written` is what the kernel may
  * write. Asked between the dots pass and the rings. */
 OpList prepared_stores(Compile *c, const Roots *roots, Roots written);
+/* The registers, of all threads, that a load's data takes on its way. */
+int64_t load_registers(const Op *load);
 
 #endif

@@ -37,7 +37,7 @@ static void report_vector(Compile *c, const Op *op) {
     while (vector < op->attr[ATTR_VECTOR] && op->layout->register_mask >> shift & (uint32_t)vector)
         vector *= 2;
     if (access_is_realigned(op, op->layout))
-        compile_remark(c, op->loc, "%s: realigned to vectors of 16 bytes", op_table[op->code].name);
+        compile_remark(c, op->loc, "%s: realigned, 16 bytes at a time", op_table[op->code].name);
     else if (vector < op->attr[ATTR_VECTOR])
         compile_remark(c, op->loc, "%s: narrowed to %d bytes, as %s", op_table[op->code].name,
                        vector * scalar_bytes(type->scalar),

@@ -200,7 +200,7 @@ Step sim_load(Warp *w, const Instr *in, uint32_t mask) {
     const uint8_t *from[LANES];
     uint64_t values[LANES], seen = 0;
     uint8_t copies[LANES][16];
-    bool overhangs = in->flags & MAY_OVERHANG && in->space[0] == SPACE_GLOBAL && bytes == sizeof *copies;
+    bool overhangs = in->flags & MAY_OVERHANG && in->space[0] == SPACE_GLOBAL && bytes <= sizeof *copies;
     EACH_ACTIVE (l, mask) {
         uint64_t address = lane_address(w, &in->arg[1], l);
         Target t = overhangs && read_overhanging(w, address, bytes, copies[l])

@@ -1,0 +1,69 @@
+/* A producer that makes operands in registers spends most of a trip waiting for its loads. So it takes several trips at
+ * once where their data fits: first all their loads, then the rest of each in turn. Needs the roles pass. */
+#include "passes/ahead.h"
+#include "passes/dots.h"
+#include "passes/flow.h"
+#include "passes/passes.h"
+#include "passes/prepare.h"
+
+enum { MOST_TRIPS = 4 };
+
+static int trips_at_once(const Op *loop, const Op *roles) {
+    int64_t registers = 0, threads = roles->attr[0] * 32;
+    FOR_OPS (op, loop->regions[0]) {
+        if (op->region_count)
+            return 1;
+        registers += op->code == OP_LOAD ? load_registers(op) : 0;
+    }
+    int64_t budget = threads * TUNE("BUDGET", threads > 128 ? 40 : 72);
+    return registers ? (int)MIN(budget / registers, MOST_TRIPS) : 1;
+}
+
+static void take_at_once(Compile *c, Op *loop, int trips) {
+    Region *body = loop->regions[0];
+    OpList ops = {0};
+    Op *acquire = NULL;
+    FOR_OPS (op, body) {
+        if (op != body->last)
+            PUSH(&c->s, ops, op);
+        if (op->code == OP_LOAD && acquire)
+            return;
+        acquire = !acquire && op->code == OP_RING_ACQUIRE ? op : acquire;
+    }
+    if (!acquire)
+        return;
+    for (int trip = 1; trip < trips; trip++) {
+        Ahead ahead = ahead_by_trips(ir_before(c, acquire), loop, trip, true);
+        if (!ahead.exists)
+            return;
+        int first_late = 0;
+        for (; ops.at[first_late] != acquire; first_late++)
+            ir_clone(&ahead.b, &ahead.cloner, ops.at[first_late]);
+        Builder end = ir_before(c, body->last);
+        Op *later = ir_create(&end, OP_IF, 1, &ahead.exists);
+        Builder then = ir_at_end(c, later->regions[0]), otherwise = ir_at_end(c, later->regions[1]);
+        for (int i = first_late; i < ops.count; i++)
+            ir_clone(&then, &ahead.cloner, ops.at[i]);
+        ir_exit(&then, OP_EXIT, later, 0, NULL);
+        ir_exit(&otherwise, OP_EXIT, later, 0, NULL);
+    }
+    Builder before = ir_before(c, loop);
+    loop->operands[FOR_STEP] = ir_binary_const(&before, OP_MUL, loop->operands[FOR_STEP], trips);
+    compile_remark(c, loop->loc, "loop: the producer loads for %d trips at once", trips);
+}
+
+void pass_trips(Compile *c) {
+    const Op *roles = flow_roles(c);
+    if (!roles || !feature_on(c, FEATURE_PREFETCH))
+        return;
+    OpList loops = {0};
+    FOR_OPS_DEEP (op, roles) {
+        if (op == roles->regions[1]->first)
+            break;
+        if (op->code == OP_FOR && !op->result_count && flow_is_plain_loop(op) && flow_contains(op, OP_SHARED_STORE))
+            PUSH(&c->s, loops, op);
+    }
+    for (int i = 0; i < loops.count; i++)
+        if (trips_at_once(loops.at[i], roles) > 1)
+            take_at_once(c, loops.at[i], trips_at_once(loops.at[i], roles));
+}
