@@ -1,4 +1,4 @@
-"""Times yardstick cases under several settings in one run, to show what each optimisation gives.
+"""Times yardstick and serving cases under several settings in one run, to show what each optimisation gives.
 
     python benchmarks/ablate.py 'matmul_4096|conv:no=clusters:no=roles,tma' 'attention:triton:no=overlap'
 
@@ -24,6 +24,7 @@ from unittest.mock import patch
 
 sys.path.insert(0, str(Path(__file__).with_name("yardstick")))
 yardstick = importlib.import_module("run")
+yardstick.CASES.update(importlib.import_module("serving").CASES)
 
 BENCH = yardstick.Bench("cuda", 0)
 Checked = dict[tuple[str, str], Any]
@@ -80,7 +81,7 @@ def main() -> None:
         for setting in ["default", *settings]
     }
     with tempfile.TemporaryDirectory() as folder:
-        with ThreadPoolExecutor(10) as pool:
+        with ThreadPoolExecutor(12) as pool:
             results = pool.map(lambda job: yardstick.isolated(partial(check, *job, folder), 40), jobs)
             checked = dict(zip(jobs, results, strict=True))
         for (name, setting), result in checked.items():
