@@ -28,7 +28,7 @@ if [ "$mode" = sanitize ]; then
     # error alone, or a report would die with the process.
     ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=6 UBSAN_OPTIONS=print_stacktrace=1 \
         LD_PRELOAD="$(${CC:-cc} -print-file-name=libasan.so) $(${CC:-cc} -print-file-name=libstdc++.so)" \
-        PYTHONMALLOC=malloc TILEPY_TEST_SANITIZED=1 "$python" -m pytest -q --capture=sys "$@"
+        PYTHONMALLOC=malloc "$python" -m pytest -q --capture=sys "$@"
 else
     find "$build" -name '*.gcda' -delete
     status=0

@@ -468,8 +468,6 @@ void ir_parse(Compile *c, const char *text, size_t length) {
             REFUSE(p, "expected `kernel`");
         end_line(p);
     }
-    if (p->maps_read != c->plan.map_count)
-        REFUSE(p, "the plan has %d tensor maps, but %d are given", c->plan.map_count, p->maps_read);
     read_kernel(p);
     Fault fault = ir_find_fault(c);
     if (fault.op) {

@@ -299,7 +299,7 @@ static void put_plan_details(Printer *p, const Plan *plan) {
         put_field(p, "most", guard->allowed.most);
         put_char(p, '\n');
     }
-    for (int i = 0; i < plan->map_count; i++) {
+    for (int i = 0; i < plan->map_count && plan->maps[i].rank; i++) { /* text without facts gives only their count */
         const TensorMap *map = &plan->maps[i];
         put(p, "tensor_map ");
         put(p, scalar_name((Scalar)map->scalar));

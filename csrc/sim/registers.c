@@ -112,8 +112,12 @@ static uint64_t preset_value(const Warp *w, const Preset *p, int lane) {
 void sim_preset(Warp *w, const Preset *presets, int count) {
     for (int i = 0; i < count; i++) {
         uint64_t values[LANES];
+        Special special = presets[i].special;
+        bool varies = special == SPECIAL_tid || special == SPECIAL_laneid ||
+                      (special >= SPECIAL_lanemask_eq && special <= SPECIAL_lanemask_ge);
+        uint64_t first = preset_value(w, &presets[i], 0);
         for (int l = 0; l < LANES; l++)
-            values[l] = preset_value(w, &presets[i], l);
+            values[l] = varies ? preset_value(w, &presets[i], l) : first;
         put(w, presets[i].reg, values, ALL_LANES);
     }
 }

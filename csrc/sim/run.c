@@ -113,7 +113,7 @@ static void start_warp(Warp *w) {
     w->register_limit = entry_registers(run);
     w->time = epoch + 1;
     w->wgmma_committed = w->wgmma_issued = w->wgmma_done = w->copy_time = w->bulk_time = epoch;
-    for (int i = 0; i < run->clock_size; i++)
+    for (int i = 0; i < w->cluster->agents; i++)
         w->clock[i] = epoch;
     sim_preset(w, run->program->specials.at, run->program->specials.count);
 }

@@ -249,7 +249,7 @@ def test_the_last_program_may_read_what_the_others_stored():
 
 
 def test_a_grid_that_is_flattened():
-    assert "program (0, 65536, 0)" in finding(column[(1, 65537)], zeros(65536))
+    assert "program (0, 65536, 0)" in finding(column[(1, 65537)], zeros(65536), num_warps=1)
 
 
 @tilepy.jit
