@@ -46,6 +46,7 @@ static inline bool target_is_cpu(const Target *target) {
     X(DEPENDENT, "dependent") /* launch */                                                                             \
     X(WGMMA, "wgmma")                                                                                                  \
     X(REALIGN, "realign") /* vector accesses for rows that start unaligned */                                          \
+    X(BATCHES, "batches") /* of trips whose loads start together */                                                    \
     X(COMPACT, "compact") /* repeated values are loaded once */                                                        \
     X(PREPARE, "prepare") /* the producer makes operands in its registers */                                           \
     X(PREFETCH, "prefetch")                                                                                            \

@@ -17,6 +17,8 @@ void pass_pad(Compile *c);
 void pass_exits(Compile *c);
 void pass_combine(Compile *c);
 void pass_unroll(Compile *c);
+/* Unrolls one loop as its FOR_UNROLL says. Returns the loop of whole rounds; or NULL, and a remark says why. */
+Op *loop_unroll(Compile *c, Op *loop);
 void pass_squeeze(Compile *c);
 void pass_usage(Compile *c); /* roots.c: fills Compile.param_read and param_written */
 
@@ -58,6 +60,7 @@ void pass_divisions(Compile *c);
 void pass_waits(Compile *c);
 void pass_lookahead(Compile *c);
 void pass_reductions(Compile *c);
+void pass_batches(Compile *c);
 void pass_mailboxes(Compile *c);
 void pass_allocate(Compile *c);
 void pass_warps(Compile *c); /* residency.c */

@@ -56,6 +56,7 @@ static const Pass gpu_passes[] = {
     {"persistent", pass_persistent},
     {"clusters", pass_clusters},
     {"divisions", pass_divisions},
+    {"batches", pass_batches},
     {"waits", pass_waits},
     {"lookahead", pass_lookahead},
     {"dce", pass_dce},

@@ -17,6 +17,8 @@ static Op *repeat(Builder *b, const Op *loop, Value *first, Value *count, int64_
     Op *repeated = ir_for(b, zero, count, one, loop->result_count, initial);
     repeated->attr[FOR_STAGES] = loop->attr[FOR_STAGES];
     repeated->attr[FOR_NO_HOIST] = loop->attr[FOR_NO_HOIST];
+    for (int i = 0; i < loop->result_count; i++)
+        repeated->results[i]->layout = repeated->regions[0]->args[i + 1]->layout = loop->results[i]->layout;
 
     Builder inside = ir_at_end(c, repeated->regions[0]);
     Value **values = tp_copy(&c->s, repeated->regions[0]->args, sizeof(Value *) * (size_t)body->arg_count);
@@ -51,7 +53,7 @@ static const char *refusal(const Op *loop, int64_t copies) {
     return copies > MAX_UNROLLED_OPS / size ? "it would grow too large" : NULL;
 }
 
-static void unroll(Compile *c, Op *loop) {
+Op *loop_unroll(Compile *c, Op *loop) {
     Builder b = ir_before(c, loop);
     Value *trips = ir_trip_count(&b, loop);
     int64_t copies = loop->attr[FOR_UNROLL], known;
@@ -61,15 +63,16 @@ static void unroll(Compile *c, Op *loop) {
     const char *reason = refusal(loop, copies);
     if (reason) {
         compile_remark(c, loop->loc, "the loop is not unrolled: %s", reason);
-        return;
+        return NULL;
     }
     Value *rounds = ir_binary_const(&b, OP_UDIV, trips, copies);
-    const Op *bulk = repeat(&b, loop, ir_const(&b, trips->type, 0), rounds, copies, loop->operands + FOR_INITIAL);
+    Op *bulk = repeat(&b, loop, ir_const(&b, trips->type, 0), rounds, copies, loop->operands + FOR_INITIAL);
     const Op *rest = repeat(&b, loop, ir_binary_const(&b, OP_MUL, rounds, copies),
                             ir_binary_const(&b, OP_UREM, trips, copies), 1, bulk->results);
     for (int i = 0; i < loop->result_count; i++)
         ir_replace(loop->results[i], rest->results[i]);
     ir_remove(loop);
+    return bulk;
 }
 
 static void visit(Compile *c, Region *region) {
@@ -77,7 +80,7 @@ static void visit(Compile *c, Region *region) {
         for (int r = 0; r < op->region_count; r++)
             visit(c, op->regions[r]);
         if (op->code == OP_FOR && op->attr[FOR_UNROLL] > 1)
-            unroll(c, op);
+            loop_unroll(c, op);
     }
 }
 

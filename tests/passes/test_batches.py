@@ -1,0 +1,79 @@
+"""Loops with small loads run several trips at a time, with all their loads first."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import tilepy
+import tilepy.language as tl
+from support import dev, host
+
+
+def is_batched(compiled):
+    return any("start together" in remark.text for remark in compiled.remarks)
+
+
+@tilepy.jit(do_not_specialize=["start", "stop", "step"])
+def recurrence(x, rows, gates, out, start, stop, step, BLOCK: tl.constexpr):
+    col = tl.arange(0, BLOCK)
+    state = col
+    for t in range(start, stop, step):
+        state = state * tl.load(gates + t) + tl.load(x + tl.load(rows + t) * BLOCK + col)
+        tl.store(out + t * BLOCK + col, state)
+    tl.store(out + 40 * BLOCK + col, state)
+
+
+@pytest.mark.parametrize("steps", [range(0), range(3), range(16), range(2, 39, 2), range(38, -1, -1)])
+@pytest.mark.parametrize(("block", "batched"), [(32, True), (256, True), (2048, False)])
+def test_recurrence(steps, block, batched):
+    rng = np.random.default_rng(0)
+    x, rows, gates = (rng.integers(0, 7, shape, np.int32) for shape in ((7, block), steps.stop + 41, 40))
+    out = dev(np.zeros((41, block), np.int32))
+    compiled = recurrence[(1,)](dev(x), dev(rows), dev(gates), out, steps.start, steps.stop, steps.step, block)
+    want, state = np.zeros((41, block), np.int32), np.arange(block, dtype=np.int32)
+    for t in steps:
+        want[t] = state = state * gates[t] + x[rows[t]]
+    want[40] = state
+    assert_array_equal(host(out), want)
+    assert is_batched(compiled) == batched
+
+
+def test_a_loop_that_reads_its_own_stores_keeps_its_order():
+    @tilepy.jit
+    def kernel(x, n):
+        col = tl.arange(0, 128)
+        for t in range(n):
+            tl.store(x + (t + 1) * 128 + col, tl.load(x + t * 128 + col) + 1)
+
+    x = dev(np.zeros((21, 128), np.int32))
+    assert not is_batched(kernel[(1,)](x, 20))
+    assert_array_equal(host(x), np.arange(21).repeat(128).reshape(21, 128))
+
+
+def test_one_array_may_be_given_twice():
+    @tilepy.jit
+    def kernel(src, dst, n):
+        col = tl.arange(0, 128)
+        for t in range(n):
+            tl.store(dst + (t + 1) * 128 + col, tl.load(src + t * 128 + col) + 1)
+
+    x, y = dev(np.zeros((21, 128), np.int32)), dev(np.zeros((21, 128), np.int32))
+    assert is_batched(kernel[(1,)](x, y, 20))
+    kernel[(1,)](x, x, 20)
+    assert_array_equal(host(x), np.arange(21).repeat(128).reshape(21, 128))
+
+
+def test_nested_loops_and_reductions():
+    @tilepy.jit
+    def kernel(x, out, n):
+        col = tl.arange(0, 128)
+        total = 0
+        for outer in range(2):
+            for t in range(n):
+                total += tl.sum(tl.load(x + t * 128 + col))
+            for t in range(n):
+                tl.store(out + outer * n + t, total + tl.max(tl.load(x + t * 128 + col)))
+
+    x, out = np.random.default_rng(1).integers(-99, 99, (11, 128), np.int32), dev(np.zeros((2, 11), np.int32))
+    assert is_batched(kernel[(1,)](dev(x), out, 11))
+    assert_array_equal(host(out), np.array([[1], [2]]) * x.sum() + x.max(1))
