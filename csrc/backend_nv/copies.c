@@ -160,12 +160,12 @@ void nv_lower_box_store(Lower *l, Op *op) {
                          LLVMBuildAdd(e->b, first_row, emit_i32(e, at >> column_bits), ""));
         box.args[0] = emit_const(e, TY_I1, 1);
         box.args[1] = box.args[3] = nv_shared_address(l, part, slot);
-        const char *text =
-            tp_format(s,
-                      NV_ONE_LANE("$0") "@p cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group%s %s, [$1]%s;\n"
-                                        "cp.async.bulk.commit_group;\n}",
-                      box.rank, TUNE("EVICT", 0) ? ".L2::cache_hint" : "", box.place,
-                      TUNE("EVICT", 0) ? ", 0x12F0000000000000" : "");
+        const char *text = tp_format(
+            s,
+            NV_ONE_LANE("$0") "@p cp%s.async.bulk.tensor.%dd.global.shared::cta%s.bulk_group%s %s, [$1]%s;\n"
+                              "cp.async.bulk.commit_group;\n}",
+            op->attr[BOX_ADDS] ? ".reduce" : "", box.rank, op->attr[BOX_ADDS] ? ".add" : "",
+            TUNE("EVICT", 0) ? ".L2::cache_hint" : "", box.place, TUNE("EVICT", 0) ? ", 0x12F0000000000000" : "");
         nv_instruction(l, text, box.constraints, 4 + box.rank, box.args);
     }
 }

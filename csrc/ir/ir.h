@@ -107,7 +107,7 @@ enum { ALLOC_SLOTS, ALLOC_INNER, ALLOC_SWIZZLE, ALLOC_RING };
 enum { MMA_UNIT, MMA_K_RUN };
 enum { RING_SLOTS, RING_BOX_BYTES, RING_COPIES, RING_OWN_WARPS, RING_PAIRED };
 enum { ROLES_WARPS, ROLES_BLOCKS };
-enum { BOX_MAP, BOX_ROWS, BOX_ORDERED, BOX_PAIRED = BOX_ORDERED };
+enum { BOX_MAP, BOX_ROWS, BOX_ORDERED, BOX_ADDS, BOX_PAIRED = BOX_ORDERED };
 /* Of an ACCESS, along ATTR_AXIS and counting elements in aligned groups (powers of two; 0 reads as 1): */
 enum {
     ATTR_AXIS,     /* the axis on which addresses are closest; also the axis of a reduce, scan, gather or butterfly */

@@ -1,6 +1,7 @@
 /* Stores the results of mmas by TMA: each warp hands its own rows to the copy engine and goes on, with no change of
  * layout and no barrier. Only for kernels that load by TMA already, and for memory that nothing else in the kernel
- * touches, as such a store is ordered with no other access. Needs layouts. */
+ * touches, as such a store is ordered with no other access. Atomic sums of floats whose results are unused go the same
+ * way. Needs layouts. */
 #include "passes/dots.h"
 #include "passes/exchange.h"
 #include "passes/facts.h"
@@ -9,7 +10,9 @@
 
 static bool is_alone(const Compile *c, const Op *store, const Roots *roots) {
     FOR_OPS_DEEP (op, c->kernel) {
-        if (op->code == OP_ATOMIC && op->attr[ATTR_ORDER] != ORDER_RELAXED)
+        bool releases = op->code == OP_ATOMIC && op->attr[ATTR_ORDER] != ORDER_RELAXED;
+        bool is_released = store->code == OP_ATOMIC && store->attr[ATTR_ORDER] != ORDER_RELAXED && op_is(op, WRITES);
+        if (op != store && (releases || is_released))
             return false;
         if (op != store && op_is(op, ACCESS) && roots[op->operands[0]->id] & roots[store->operands[0]->id])
             return false;
@@ -20,6 +23,11 @@ static bool is_alone(const Compile *c, const Op *store, const Roots *roots) {
 static bool in_innermost_loop(const Op *op) {
     const Op *loop = flow_enclosing_loop(op);
     return loop && !flow_contains(loop, OP_FOR);
+}
+
+static bool is_blind_sum(const Op *op, const OpList *users) {
+    return op->code == OP_ATOMIC && op->attr[ATTR_ATOMIC_KIND] == ATOMIC_FADD && op->attr[ATTR_SCOPE] != SCOPE_SYS &&
+           op->results[0]->type->scalar != TY_F64 && !users[op->results[0]->id].count;
 }
 
 static void try_store(Compile *c, Facts *facts, Op *store) {
@@ -40,7 +48,7 @@ static void try_store(Compile *c, Facts *facts, Op *store) {
     BoxAccess box;
     const char *refusal = NULL;
     if (!box_access_find(facts, store, (int)columns, (int)rows, (int)columns * size, &box, &refusal)) {
-        compile_remark(c, store->loc, "store: no TMA, as %s", refusal);
+        compile_remark(c, store->loc, "%s: no TMA, as %s", op_table[store->code].name, refusal);
         return;
     }
     Builder b = ir_before(c, store);
@@ -53,9 +61,10 @@ static void try_store(Compile *c, Facts *facts, Op *store) {
     op->layout = layout;
     op->attr[BOX_MAP] = box.map;
     op->attr[BOX_ROWS] = rows;
-    op->attr[BOX_ORDERED] = flow_enclosing_loop(store) != NULL;
+    op->attr[BOX_ADDS] = store->code == OP_ATOMIC;
+    op->attr[BOX_ORDERED] = store->code == OP_STORE && flow_enclosing_loop(store);
     ir_remove(store);
-    compile_remark(c, store->loc, "store: TMA");
+    compile_remark(c, store->loc, "%s: TMA", op_table[store->code].name);
 }
 
 void pass_box_stores(Compile *c) {
@@ -63,11 +72,12 @@ void pass_box_stores(Compile *c) {
         !flow_contains(c->kernel, OP_MMA))
         return;
     const Roots *roots = roots_find(c);
-    if (flow_written(c->kernel, roots, ir_users(c)) == ~(Roots)0)
+    const OpList *users = ir_users(c);
+    if (flow_written(c->kernel, roots, users) == ~(Roots)0)
         return;
     OpList stores = {0};
     FOR_OPS_DEEP (op, c->kernel)
-        if (op->code == OP_STORE && !in_innermost_loop(op) && is_alone(c, op, roots))
+        if (((op->code == OP_STORE && !in_innermost_loop(op)) || is_blind_sum(op, users)) && is_alone(c, op, roots))
             PUSH(&c->s, stores, op);
     Facts *facts = stores.count ? facts_find(c) : NULL;
     for (int i = 0; i < stores.count; i++)

@@ -129,3 +129,22 @@ def test_addresses_that_need_earlier_products_stay_with_them():
         place = int(total.max()) % 3
     np.testing.assert_array_equal(host(c), total)
     assert not ops(compiled, "roles")
+
+
+def split_sum(a, c, n, SEM: tl.constexpr):
+    i = tl.arange(0, 64)
+    at = i[:, None] * 64 + i[None, :]
+    for step in range(2):
+        x = tl.load(a + (2 * tl.program_id(0) + step) * 4096 + at)
+        tl.atomic_add(c + at, tl.dot(x, x).to(c.dtype.element_ty), (i[:, None] < n) & (i[None, :] < n), sem=SEM)
+
+
+@on_hopper
+@pytest.mark.parametrize(("dtype", "sem", "n"), [("f4", "relaxed", 64), ("f2", "acq_rel", 48), ("f4", "relaxed", 37)])
+def test_sums_whose_results_are_unused_go_by_tma(dtype, sem, n):
+    a, c = small(8, 64, 64), dev(np.ones((64, 64), dtype))
+    compiled = launch(split_sum, (4,), dev(a), c, n, sem)
+    expected = np.ones((64, 64))
+    expected[:n, :n] += (a.astype(float) @ a).sum(0)[:n, :n]
+    np.testing.assert_array_equal(host(c), expected)
+    assert ("cp.reduce.async.bulk" in compiled.asm["ptx"]) == (n != 37)
