@@ -1,6 +1,8 @@
 """Products whose accesses are nearly boxes: halos, shifted and reversed rows, odd bounds, convolutions. TMA may take
 such an access only if it does exactly the same."""
 
+import re
+
 from .matmul import Matmul
 
 MARGIN = 2**16  # before a matrix, for negative offsets
@@ -19,7 +21,8 @@ class Boxes(Matmul):
     def scalar(self, cuts):
         """A small number that holds for a whole tile."""
         cut = self.pick(*cuts)
-        trip, steps = f"({cut.start} // {cut.size})", self.number(self.pick(2, 3))
+        counted = re.fullmatch(rf"\((\w+) \* {cut.size}\)", cut.start)
+        trip, steps = counted[1] if counted else f"({cut.start} // {cut.size})", self.number(self.pick(2, 3))
         loaded = f"tl.load({self.input('int32')} + {self.pick(trip, 'tl.program_id(0)')})"
         return self.pick(trip, f"({trip} // {steps} - 1)", f"({trip} % {steps} - 1)", loaded, "tl.program_id(0)")
 
@@ -73,7 +76,8 @@ class Boxes(Matmul):
             if self.chance(0.06):
                 at = self.pick(f"({cut.limit} - 1 - {at})", f"({at} % {self.argument(max(cut.extent, 1))})")
             stride = self.argument(self.pick(0, 16, -16, 8)) if self.chance(0.05) else strides[axis]
-            terms.append(f"{at} * {stride}")
+            unsigned = f"(({at} + 64).to(tl.uint32) * ({stride} + 0 * {cut.limit}).to(tl.uint32))"
+            terms.append(self.weighted({f"{at} * {stride}": 20, f"({at} << {self.pick(0, 4, 7)})": 1, unsigned: 1}))
         if self.chance(0.3):
             terms.append(f"{self.scalar(cuts)} * {self.number(self.pick(16, 256, 8, 1))}")
         if self.chance(0.15):

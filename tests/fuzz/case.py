@@ -27,6 +27,14 @@ def search(c, x, y):
         y = tl.minimum(x, y).to(x.dtype)
     return x
 """,
+    "multiply": """
+def multiply(a, b):
+    return a * b
+""",
+    "intersect": """
+def intersect(a, b):
+    return a & b
+""",
     "chain": """
 def chain(a, b, c, d):
     return a * c, b * c + d
@@ -48,6 +56,7 @@ class Case:
     num_stages: int
     disabled: str
     target: str
+    checked: bool = False  # with TILEPY_CHECK, which must not find fault with it
 
     def parameters(self):
         used = set(re.findall(r"\w+", self.body))

@@ -133,6 +133,7 @@ def check(case):
         return Outcome("skipped", str(reason))
     settings = {"TILEPY_DISABLE": case.disabled, "TILEPY_VERIFY": "1", "TILEPY_CACHE_MB": "0"}
     settings["TILEPY_SIMULATE"] = "0" if case.target in ("cuda", "cpu") else case.target
+    settings["TILEPY_CHECK"] = str(int(case.checked))
     settings["TILEPY_SIMULATE_SEED"] = str(len(case.body))
     try:
         with mock.patch.dict(os.environ, settings):

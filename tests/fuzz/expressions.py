@@ -280,6 +280,8 @@ class Expressions:
         if dtype != "int1" and x.shape == y.shape:
             selector = f"{self.pick(*self.counters)} - {self.number(self.pick(-2, 0, 1, 2))}"
             texts.append(f"{self.pick('pick', 'search')}({selector}, {x.text}, {y.text})")
+        if dtype != "int1" and x.shape == y.shape and 0 < len(shape) and math.prod(shape) <= 128:
+            texts.append(f"tl.map_elementwise(pick, {self.index_value(shape).text} % 5, {x.text}, {y.text})")
         return Value(self.pick(*texts), dtype, shape, max(x.bound, y.bound))
 
     def conversion(self, dtype, shape, depth):
@@ -315,7 +317,8 @@ class Expressions:
         if kind == "spread" and x.dtype != "bfloat16":
             return x.but(f"tl.reduce(({x.text}, {x.text}), {axis}, spread)[{self.pick(0, 1)}]", shape=shape)
         if kind == "xor_sum" and x.dtype in INTS:
-            return Value(f"tl.xor_sum({x.text}, {axis})", x.dtype, shape)
+            own = f"tl.reduce(({x.text} | 1,), {axis}, {self.pick('multiply', 'intersect')})[0]"
+            return Value(self.pick(f"tl.xor_sum({x.text}, {axis})", own), x.dtype, shape)
         if kind in ("max", "min"):
             return x.but(f"tl.{kind}({x.text}, {axis}).to(tl.{x.dtype})", shape=shape)
         if x.dtype in EXACT:
@@ -415,5 +418,5 @@ class Expressions:
         own = self.logic if dtype == "int1" else self.float_arithmetic if dtype in EXACT else self.int_arithmetic
         makers = {own: 8, self.choice: 2, self.conversion: 2, self.reduction: 3, self.function: 1}
         if shape:
-            makers |= {self.scan: 1, self.view: 3, self.rearrangement: 1, self.dot: 2}
+            makers |= {self.scan: 1.5, self.view: 3, self.rearrangement: 2, self.dot: 2}
         return self.weighted(makers)(dtype, shape, depth - 1) or self.leaf(dtype, shape, depth)

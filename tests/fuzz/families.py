@@ -31,5 +31,6 @@ def generate(seed, family=None, target=None):
         num_warps=writer.warps(),
         num_stages=writer.pick(1, 2, 3, 3, 3, 4, 5),
         target=target or writer.weighted(TARGETS),
+        checked=writer.chance(0.04),
         disabled=",".join(writer.random.sample(FEATURES, writer.pick(0, 0, 0, 1, 2, 5))),
     )

@@ -116,6 +116,8 @@ class Matmul(Products):
         if m.size == 64 and self.chance(0.15):
             n = self.cut(self.pick(256, 256, 48, 96, 8), 1, 2)
         k = self.cut(self.pick(32, 64, 64, 128 if "8" in dtype else 16), 0, 1, 2, 3, 3, 4, 5, 7)
+        if self.chance(0.03):  # so large that stages must be given up
+            k = self.cut(self.pick(128, 256), 2, 3)
         if self.chance(0.03):  # more programs than a real GPU holds at once, so that persistent blocks loop
             m, n, k = self.cut(64, 140), self.cut(self.pick(16, 32), 3), self.cut(32, 1, 2)
         for cut in (m, n):
@@ -139,4 +141,5 @@ class Matmul(Products):
                 self.emit(f"if {row} + {column} == {self.number(1)}:")
                 self.emit(f"    {'continue' if order == 'persistent' else 'return'}")
             self.one_tile(dtype, m.at(f"({row} * {m.size})"), n.at(f"({column} * {n.size})"), k, splits)
+        self.add_promises()
         return "\n".join(self.lines)

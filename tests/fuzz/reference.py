@@ -92,6 +92,15 @@ class Language:
     def static_range(self, count):
         return builtins.range(count)
 
+    def assume(self, condition):
+        need(bool(condition), "a false promise")
+
+    def map_elementwise(self, function, *tiles):
+        need(tiles[0].data.size <= 1024, "too slow")
+        elements = zip(*[np.broadcast_to(x.data, tiles[0].data.shape).flat for x in tiles], strict=True)
+        results = [function(*[x.like(each) for x, each in zip(tiles, row, strict=True)]) for row in elements]
+        return results[0].like(np.reshape([result.data for result in results], tiles[0].data.shape))
+
     def debug_barrier(self):
         pass
 
@@ -212,6 +221,7 @@ class Language:
         tiles = [x.like(np.moveaxis(x.data, axis, 0)[::order]) for x in tiles]
         while distance < len(tiles[0].data):
             combined = combine(*[x[:-distance] for x in tiles], *[x[distance:] for x in tiles])
+            combined = [combined] if isinstance(combined, Tile) else combined
             tiles = [x.like(np.concatenate([x.data[:distance], y.data])) for x, y in zip(tiles, combined, strict=True)]
             distance *= 2
         return [x.like(np.moveaxis(x.data[::order], 0, axis)) for x in tiles]

@@ -76,6 +76,13 @@ class Rows(Statements):
         )
         return self.emit(f"{total.text} = {update}")
 
+    def atomic_row(self):
+        x = self.within(self.cast(self.variables[-1], "int32"), DATA_BOUND)
+        place = " + column + 0 * row" if x.shape == self.shape else ""
+        if place or not x.shape:
+            order = self.pick("", ", sem='relaxed'")
+            self.emit(f"tl.atomic_add({self.buffer('z', 'int32')}{place}, {x.text}{order})")
+
     def one_chunk(self, start, totals):
         columns = f"({start} + tl.arange(0, {self.block_size}))"
         self.emit(f"column = {columns}{'[None, :]' * (self.height > 1)}")
@@ -84,6 +91,8 @@ class Rows(Statements):
         first, tiles = tiles[0], list(tiles)
         for _ in range(self.pick(0, 1, 1, 2)):
             tiles.append(self.centred(tiles))
+        if self.chance(0.1):
+            self.pick(self.barrier, self.atomic_row)()
         if not self.huge and self.chance(0.3):
             tiles.append(self.define(self.expression(self.pick("float32", "int32"), self.shape, 1)))
         for total in totals:
@@ -124,4 +133,5 @@ class Rows(Statements):
                     self.one_chunk("start" if looped else "0", totals)
         for total in totals:
             self.store(total)
+        self.add_promises()
         return "\n".join(self.lines)

@@ -20,6 +20,10 @@ class Walk:
     done: str  # the elements before this trip
     left: str
 
+    @property
+    def trip(self):
+        return self.done.removesuffix(f" * {self.step}") if " * " in self.done else f"{self.done} // {self.step}"
+
 
 @dataclasses.dataclass
 class Stream:
@@ -31,7 +35,7 @@ class Statements(Expressions):
     def __init__(self, generator):
         self.with_dots = generator.random() < 0.35
         pool = (16, 32, 32, 64, 64, 64, 128) if self.with_dots else (1, 2, 4, 4, 8, 8, 16, 16, 32, 32, 64, 128, 512)
-        if generator.random() < 0.12:
+        if generator.random() < 0.2:
             pool += (24, 48, 80) * 2 if self.with_dots else (3, 5, 6, 12, 24, 48, 100)
         super().__init__(generator, [generator.choice(pool) for _ in range(3)])
         self.in_place = self.chance(0.2)
@@ -134,7 +138,7 @@ class Statements(Expressions):
         indices = [self.positions(shape, axis) for axis in range(len(shape))]
         places = "".join(f" + {at} * {stride}" for at, stride in zip(indices, self.strides(shape), strict=True))
         if self.chance(0.3):
-            places = f" + ({self.expression('int32', shape, 1).text} & 31)"
+            places = self.pick(places, "") + f" + ({self.expression('int32', shape, self.pick(0, 1)).text} & 31)"
         mask = self.mask(shape, indices, 1)
         rest = (mask and f", mask={mask}") + self.pick("", ", sem='relaxed'")
         self.emit(f"tl.atomic_{kind}({self.buffer('z', dtype)}{places}, {x.text}{rest})")
@@ -154,6 +158,9 @@ class Statements(Expressions):
             return self.define(x.but(f"tl.atomic_{self.pick('max', 'min', 'xchg')}({place}, {x.text})", bound=math.inf))
         mask = self.mask(shape, indices, 1) if self.chance(0.3) else ""
         return self.emit(f"tl.store({place}, {x.text}{mask and ', '}{mask})")
+
+    def barrier(self):
+        self.emit("tl.debug_barrier()")
 
     def exchange(self):
         """Carried values change places, or one lags a trip behind another."""
@@ -298,7 +305,11 @@ class Statements(Expressions):
             for line in opening[1:]:
                 self.emit(line)
             self.counters.append(self.name("t"))
-            self.emit(f"{self.counters[-1]} = {walk.done} // {walk.step}")
+            self.emit(f"{self.counters[-1]} = {walk.trip}")
+            if self.chance(0.2):
+                period = self.argument(self.pick(1, 2, 3, -2))
+                self.counters.append(self.name("t"))
+                self.emit(f"{self.counters[-1]} = tl.abs({self.counters[-2]} {self.pick('//', '%')} {period})")
             tiles = [self.define(stream.load) for stream in streams]
             advances, early = [stream.advance for stream in streams if stream.advance], self.chance(0.2)
             for line in advances * early:
@@ -346,7 +357,7 @@ class Statements(Expressions):
         m, n = (min(max(self.pick(*self.sizes), 8), 128) for _ in range(2))
         k = self.pick(least, 32, 64, *[size for size in self.sizes if least <= size <= 64])
         if dtype in ("float32", "float64"):
-            m, k = min(m, 64), min(k, 32)
+            m, k = min(m, 64), self.pick(min(k, 32), min(k, 32), 128)
         walk, opening = self.walk(k)
         total = self.accumulator({"int8": "int32", "float64": "float64"}.get(dtype, "float32"), (m, n))
         streams = [self.stream(dtype, (m, k), 1, walk), self.stream(dtype, (k, n), 0, walk)]
@@ -387,10 +398,19 @@ class Statements(Expressions):
     def block(self, count):
         for _ in range(count):
             makers = {self.assignment: 4, self.update: 5 if self.indent else 1, self.store: 1.5, self.atomic: 0.4}
-            makers |= {self.overwrite: 4 * self.in_place, self.exchange: 0.5, self.unrolled: 0.3}
+            makers |= {self.overwrite: 4 * self.in_place, self.exchange: 0.5, self.unrolled: 0.3, self.barrier: 0.1}
             if self.indent < 3 and len(self.lines) < 30:
                 makers |= {self.branch: 1.5, self.loop: 1.5 * (self.loops < 2), self.dot_loop: 0.5 * self.with_dots}
             self.weighted(makers)()
+
+    def add_promises(self):
+        """True ones, about arguments, at any top-level place."""
+        for name, value in list(self.scalars.items()) * self.chance(0.15):
+            promises = [f"{name} >= {value - self.pick(0, 1, 100)}", f"{name} < {value + 1}", f"{name} == {value}"]
+            promises.append(f"{name} % {min(value & -value or 8, 64)} == 0")
+            places = [at for at, line in enumerate(self.lines) if not line.startswith((" ", "else"))]
+            if abs(value) < 2**30 and self.chance(0.5):
+                self.lines.insert(self.pick(0, *places), f"tl.assume({self.pick(*promises)})")
 
     def kernel(self):
         self.block(self.pick(0, 0, 1) if self.with_dots else self.pick(2, 3, 4))
@@ -399,4 +419,5 @@ class Statements(Expressions):
         self.block(self.pick(0, 0, 1, 2))
         for variable in list(self.variables):
             self.store(variable)
+        self.add_promises()
         return "\n".join(self.lines)
