@@ -18,6 +18,7 @@ void nv_lower_copy_async(Lower *l, Op *op) {
         varying |= basis[t] = bitmap_apply(&bytes, layout->thread[t]);
     bool masked = !ir_is_const(op->operands[ACCESS_MASK], 1), shared_out = layout_copy_bits(layout);
     Reg first_copy = lower_is_first_copy(l, layout), own = lower_thread_linear(l, basis);
+    uint32_t run = (uint32_t)(op->attr[ATTR_RUN] - 1) << shift; /* takes one pointer */
     for (int r = 0; r < layout_registers(layout); r++) {
         uint32_t offset = layout_offset(layout, r), at = bitmap_apply(&bytes, offset);
         if (offset >> shift & (uint32_t)(vector - 1))
@@ -25,11 +26,12 @@ void nv_lower_copy_async(Lower *l, Op *op) {
         Reg start =
             LLVMBuildAdd(e->b, LLVMBuildXor(e->b, own, emit_i32(e, at & varying), ""), lower_scalar(l, handle), "");
         Reg ignored = LLVMBuildNot(e->b, lower_element(l, op->operands[ACCESS_MASK], layout, offset), "");
-        const char *text = tp_format(
-            &l->c->s, "%scp.async.%s.shared.global [$0+%u], [$1], %d%s;", shared_out ? "@$3 " : "",
-            size == 16 && op->attr[ATTR_CACHE] != CACHE_CA ? "cg" : "ca", at & ~varying, size, masked ? ", $2" : "");
-        Reg args[] = {nv_shared_address(l, start, 0), lower_element(l, op->operands[ACCESS_POINTER], layout, offset),
-                      ignored, first_copy};
+        const char *text =
+            tp_format(&l->c->s, "%scp.async.%s.shared.global [$0+%u], [$1+%u], %d%s;", shared_out ? "@$3 " : "",
+                      size == 16 && op->attr[ATTR_CACHE] != CACHE_CA ? "cg" : "ca", at & ~varying,
+                      ((offset & run) >> shift) * (uint32_t)scalar_bytes(type->scalar), size, masked ? ", $2" : "");
+        Reg args[] = {nv_shared_address(l, start, 0),
+                      lower_element(l, op->operands[ACCESS_POINTER], layout, offset & ~run), ignored, first_copy};
         int count = shared_out ? 4 : masked ? 3 : 2;
         nv_instruction(l, text, count == 4 ? "r,l,b,b" : count == 3 ? "r,l,b" : "r,l", count, args);
     }

@@ -1,9 +1,12 @@
 /* Writes on every access what is proved of its addresses and mask (ATTR_AXIS to ATTR_MASK_RUN), and says so in a
- * remark. Needs padded shapes. It changes no value, and adds a guard only where that widens a vector. */
+ * remark. Needs padded shapes. It changes no value, and adds a guard only where that widens a vector or
+ * lengthens a run of narrow ones. */
 #include "passes/coalesce.h"
 
 #include "passes/fact.h"
 #include "passes/passes.h"
+
+enum { WORTHY_RUN_BYTES = 64 }; /* one that saves addresses, and may be realigned */
 
 int access_bytes(const Op *access) {
     return scalar_bytes(access->operands[ACCESS_VALUE]->type->scalar);
@@ -57,7 +60,9 @@ Grouping access_best_grouping(Facts *facts, const Op *access) {
         return proved;
     Grouping hoped = access_grouping(facts_hopeful(facts), access);
     bool wider = hoped.vector > proved.vector || (hoped.vector == proved.vector && hoped.mask_run > proved.mask_run);
-    return wider && facts_rely_on(facts, hoped.hopes) ? hoped : proved;
+    bool longer = hoped.vector == proved.vector && hoped.vector * access_bytes(access) < VECTOR_BYTES &&
+                  hoped.run * access_bytes(access) >= WORTHY_RUN_BYTES && hoped.run > proved.run;
+    return (wider || longer) && facts_rely_on(facts, hoped.hopes) ? hoped : proved;
 }
 
 static const char *limit_of(Facts *facts, const Op *access, Grouping grouping) {

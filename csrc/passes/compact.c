@@ -97,9 +97,9 @@ static Repeats repeats_of(Facts *facts, const Op *load) {
     return repeats;
 }
 
-static bool compact_load(Facts *facts, Op *load) {
+static bool compact_load(Facts *facts, Facts *hopeful, Op *load) {
     Compile *c = facts_compile(facts);
-    Repeats repeats = repeats_of(facts, load), hoped = repeats_of(facts_hopeful(facts), load);
+    Repeats repeats = repeats_of(facts, load), hoped = repeats_of(hopeful, load);
     if (__builtin_popcount(hoped.bits) > __builtin_popcount(repeats.bits) && facts_rely_on(facts, hoped.hopes))
         repeats = hoped;
     Repetition r;
@@ -142,11 +142,11 @@ static bool repeats_range(const Fact *fact, const Type *type) {
     return true;
 }
 
-static bool compact_remainder(Facts *facts, Op *op) {
+static bool compact_remainder(Facts *facts, Facts *hopeful, Op *op) {
     Value *result = op->results[0];
     const Fact *fact = fact_of(facts, result);
     if (!repeats_range(fact, result->type))
-        fact = fact_of(facts_hopeful(facts), result);
+        fact = fact_of(hopeful, result);
     Repetition r;
     if (!repeats_range(fact, result->type) || !describe(facts_compile(facts), result->type, fact_same(fact), &r) ||
         !facts_rely_on(facts, fact->hopes))
@@ -168,13 +168,19 @@ static bool is_candidate(const Op *op) {
 
 void pass_compact(Compile *c) {
     OpList candidates = {0};
-    FOR_OPS_DEEP (op, c->kernel)
+    bool divides = false;
+    FOR_OPS_DEEP (op, c->kernel) {
         if (feature_on(c, FEATURE_COMPACT) && is_candidate(op))
             PUSH(&c->s, candidates, op);
-    Facts *facts = candidates.count ? facts_find(c) : NULL;
+        divides |= (op->code == OP_SDIV || op->code == OP_SREM) && op->results[0]->type->rank;
+    }
+    if (!candidates.count)
+        return;
+    Facts *facts = facts_find(c), *hopeful = divides ? facts_hopeful(facts) : facts;
     bool changed = false;
     for (int i = 0; i < candidates.count; i++)
-        changed |= (candidates.at[i]->code == OP_LOAD ? compact_load : compact_remainder)(facts, candidates.at[i]);
+        changed |=
+            (candidates.at[i]->code == OP_LOAD ? compact_load : compact_remainder)(facts, hopeful, candidates.at[i]);
     static void (*const tidy[])(Compile *) = {pass_simplify, pass_licm, pass_cse, pass_dce};
     for (int i = 0; changed && i < COUNT_OF(tidy); i++) {
         ir_resolve(c);

@@ -26,18 +26,24 @@ typedef struct Fact {
     int8_t guess[MAX_TILE_BITS]; /* log2 of the likely size of each step; never a proof */
     int unit;                    /* of a pointer: the bytes of an element, or 0 if not seen */
     bool never_wraps;            /* of the add, sub, mul or shl that made the value */
-    uint64_t hopes;              /* the unproved signs that this rests on: bits of Facts.hopes */
+    uint64_t hopes;              /* the unproved bounds that this rests on: bits of Facts.hopes */
 } Fact;
 
 /* ---- facts.c ---- */
 
 const Fact *fact_of(Facts *facts, Value *value);
-/* The same facts if dividends that the host can bound are not negative; or `facts` itself, if that gains nothing. */
+/* The same facts if dividends are not negative and indices do not wrap, where the host can bound them; or `facts`
+ * itself, if that gains nothing. */
 Facts *facts_hopeful(Facts *facts);
 /* Adds the guards on which facts with these `hopes` rest; false, with nothing added, if the plan is full. */
 bool facts_rely_on(Facts *facts, uint64_t hopes);
-/* For the rules: the bit that stands for "`value` is not negative", or 0 if that may not be hoped. */
-uint64_t facts_hope(Facts *facts, Value *value);
+/* Lower bounds. An i32 above the second is too far from wrapping for any step inside a tile to do so. */
+typedef enum Hope { HOPE_NATURAL, HOPE_UNWRAPPED, HOPE_KINDS } Hope;
+static inline int64_t hoped_least(Hope hope) {
+    return hope == HOPE_NATURAL ? 0 : -(1 << 30);
+}
+/* For the rules: the bit that stands for this bound on `value`, or 0 if that may not be hoped. */
+uint64_t facts_hope(Facts *facts, Value *value, Hope hope);
 Compile *facts_compile(const Facts *facts);
 
 /* ---- fact_rules.c ---- */

@@ -9,6 +9,7 @@
 enum { ALL_BITS = (1 << MAX_TILE_BITS) - 1 };
 /* Programs promise whole tiles to be contiguous where only each vector is, as with `offsets % size` at an edge. */
 enum { TRUSTED_RUN_BITS = 4 };
+enum { ALIGNED_BITS = 3 }; /* rows that start at such multiples have long enough runs without a guard */
 
 static uint64_t low_mask(int bits) {
     return bits >= 64 ? UINT64_MAX : ((uint64_t)1 << bits) - 1;
@@ -321,7 +322,7 @@ static Fact division(Facts *facts, Op *op, const Fact *x, const Fact *y, int wid
     Fact natural = *x;
     natural.range.least = 0;
     Fact hoped = rule(&natural, y, true, width);
-    hoped.hopes = hoped.known & ~proved.known ? facts_hope(facts, op->operands[0]) : 0;
+    hoped.hopes = hoped.known & ~proved.known ? facts_hope(facts, op->operands[0], HOPE_NATURAL) : 0;
     return hoped.hopes ? hoped : proved;
 }
 
@@ -520,6 +521,20 @@ static Fact extended(const Fact *x, int from, bool is_signed) {
     return f;
 }
 
+/* A row that starts anywhere may wrap anywhere, and its steps are then lost in a wider type. */
+static Fact sign_extended(Facts *facts, Value *value) {
+    const Fact *x = fact_of(facts, value);
+    int width = width_of(value->type);
+    Fact proved = extended(x, width, true), bounded = *x;
+    if (width != 32 || proved.known == x->known || x->range.most < 0 || x->rest.bits >= ALIGNED_BITS)
+        return proved;
+    bounded.range.least = MAX(x->range.least, hoped_least(HOPE_UNWRAPPED));
+    Fact hoped = extended(&bounded, width, true);
+    uint64_t hope = hoped.known & ~proved.known ? facts_hope(facts, value, HOPE_UNWRAPPED) : 0;
+    hoped.hopes |= hope;
+    return hope ? hoped : proved;
+}
+
 static Fact truncated(const Fact *x, int width) {
     Fact f = *x;
     if (width == 1)
@@ -531,11 +546,11 @@ static Fact truncated(const Fact *x, int width) {
     return f;
 }
 
-static Fact advanced(const Op *op, const Fact *pointer, const Fact *offset) {
-    Fact wide = extended(offset, width_of(op->operands[1]->type), true),
-         scale = constant(op->results[0]->type, op->attr[0]);
+static Fact advanced(Facts *facts, const Op *op, const Fact *pointer) {
+    Fact wide = sign_extended(facts, op->operands[1]), scale = constant(op->results[0]->type, op->attr[0]);
     Fact bytes = product(&wide, &scale, 64), f = sum(pointer, &bytes, false, 64);
     f.range = interval_of_width(64);
+    f.hopes = wide.hopes;
     f.unit = op->attr[0] == 1 && pointer->unit ? pointer->unit : (int)op->attr[0];
     return f;
 }
@@ -649,7 +664,7 @@ static Fact integer_rule(Facts *facts, Op *op, const Fact *x, const Fact *y) {
     const Type *type = op->results[0]->type;
     int width = width_of(op->operands[0]->type);
     if (op->code == OP_SEXT || op->code == OP_ZEXT)
-        return extended(x, width, op->code == OP_SEXT);
+        return op->code == OP_SEXT ? sign_extended(facts, op->operands[0]) : extended(x, width, false);
     if (width == 1)
         return logic(op->code, x, y);
     bool shifts = is_natural(y) && y->range.most < width;
@@ -674,7 +689,7 @@ static Fact integer_rule(Facts *facts, Op *op, const Fact *x, const Fact *y) {
     case OP_ABS: return absolute(x, width);
     case OP_CMP: return comparison((Predicate)op->attr[0], x, y, width);
     case OP_TRUNC: return truncated(x, width_of(type));
-    case OP_ADDPTR: return advanced(op, x, y);
+    case OP_ADDPTR: return advanced(facts, op, x);
     case OP_BITCAST: return scalar_is_float(type->scalar) ? fact_unknown(type) : *x;
     default: return fact_unknown(type);
     }

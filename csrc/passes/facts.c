@@ -11,9 +11,14 @@ enum { MOST_ROUNDS = 10, MOST_HOPES = 64 };
 typedef struct Entry {
     Fact *fact;
     Fact *assumed;
-    int defined_at; /* in program order */
-    int hope;       /* 1 + its bit in Fact.hopes; -1 if refused; 0 if not asked yet */
+    int defined_at;        /* in program order */
+    int hopes[HOPE_KINDS]; /* 1 + its bit in Fact.hopes; -1 if refused; 0 if not asked yet */
 } Entry;
+
+typedef struct Bound {
+    Value *value;
+    int64_t least;
+} Bound;
 
 struct Facts {
     Compile *c;
@@ -22,7 +27,7 @@ struct Facts {
     Facts *proved;  /* set in hopeful facts */
     Facts *hopeful; /* made on demand */
     bool hope_helps;
-    ValueList hopes;
+    VEC(Bound) hopes;
 };
 
 Compile *facts_compile(const Facts *facts) {
@@ -220,21 +225,25 @@ Facts *facts_find(Compile *c) {
 
 /* ---- Hopes ---- */
 
-uint64_t facts_hope(Facts *facts, Value *value) {
+static bool guard_bound(Guards *g, Bound bound) {
+    return guards_require(g, FEATURE_SIGNS, guards_value(g, bound.value), bound.least, INT64_MAX);
+}
+
+uint64_t facts_hope(Facts *facts, Value *value, Hope hope) {
     facts->hope_helps = true;
     if (!facts->proved)
         return 0;
-    value = ir_current(value);
-    if (!entry_of(facts, value)->hope) {
+    Bound bound = {ir_current(value), hoped_least(hope)};
+    if (!entry_of(facts, bound.value)->hopes[hope]) {
         Guards trial = guards_begin(facts->proved);
-        bool allowed = facts->hopes.count < MOST_HOPES && guards_require_natural(&trial, FEATURE_SIGNS, value);
+        bool allowed = facts->hopes.count < MOST_HOPES && guard_bound(&trial, bound);
         guards_undo(&trial);
         if (allowed)
-            PUSH(&facts->c->s, facts->hopes, value);
-        entry_of(facts, value)->hope = allowed ? facts->hopes.count : -1;
+            PUSH(&facts->c->s, facts->hopes, bound);
+        entry_of(facts, bound.value)->hopes[hope] = allowed ? facts->hopes.count : -1;
     }
-    int hope = entry_of(facts, value)->hope;
-    return hope > 0 ? (uint64_t)1 << (hope - 1) : 0;
+    int number = entry_of(facts, bound.value)->hopes[hope];
+    return number > 0 ? (uint64_t)1 << (number - 1) : 0;
 }
 
 Facts *facts_hopeful(Facts *facts) {
@@ -251,7 +260,7 @@ bool facts_rely_on(Facts *facts, uint64_t hopes) {
     facts = facts_hopeful(facts);
     Guards g = guards_begin(facts->proved);
     for (int i = 0; i < facts->hopes.count; i++)
-        if (hopes >> i & 1 && !guards_require_natural(&g, FEATURE_SIGNS, facts->hopes.at[i])) {
+        if (hopes >> i & 1 && !guard_bound(&g, facts->hopes.at[i])) {
             guards_undo(&g);
             return false;
         }

@@ -121,7 +121,10 @@ static int64_t global_cost(const Compile *c, const Op *op, const Layout *layout)
     }
     bool partial = vector * size * in_sector < MIN(32, type->shape[axis] * size);
     int each = 2 + MAX(lines, sectors / 4) + (partial && op_is(op, WRITES) ? sectors / 2 : 0);
-    return (int64_t)layout_registers(layout) / vector * (realigned ? 2 * each + 3 : each);
+    /* Narrow accesses are many, and each run takes a pointer of its own. */
+    uint32_t run = (uint32_t)(MAX(op->attr[ATTR_RUN], 1) - 1) << shift;
+    int pointers = vector * size < 16 ? subset_count(layout->register_mask & ~run) : 0;
+    return (int64_t)layout_registers(layout) / vector * (realigned ? 2 * each + 3 : each) + pointers / 2;
 }
 
 static int64_t detour_cost(const Op *op, const Layout *around, const Layout *own) {

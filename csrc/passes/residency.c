@@ -38,7 +38,9 @@ static int producer_registers(const Op *roles) {
     if (stores)
         return (int)MIN(round_up(56 + words, 8), roles->attr[ROLES_WARPS] > 4 ? 88 : 136);
     if (roles->attr[ROLES_WARPS] > 1)
-        return copies > 8 && !flow_contains(roles, OP_REDUCE) ? 88 : 56;
+        return copies <= 8 || flow_contains(roles, OP_REDUCE) ? 56
+               : copies > 32 && roles->attr[ROLES_WARPS] == 4 ? 120
+                                                              : 88;
     return copies ? 40 : 24;
 }
 
