@@ -9,7 +9,7 @@
 #include "passes/passes.h"
 #include "passes/prepare.h"
 
-enum { MAX_BOX_ROWS = 256, PREFETCH_BYTES = 48 * 1024 };
+enum { MAX_BOX_ROWS = 256, PREFETCH_BYTES = 48 * 1024, DEEP_BYTES = 12 * 1024, MOST_DEEP_STAGES = 8 };
 
 typedef struct Copy {
     Op *load, *store; /* `store` put the tile into shared memory, if it is wanted there as it is */
@@ -103,17 +103,28 @@ static int tile_bytes(const Op *load) {
     return scalar_bytes(type->scalar) << type_index_bits(type);
 }
 
+static int bytes_in_trip(const Op *loop) {
+    int bytes = 0;
+    FOR_OPS (op, loop->regions[0])
+        bytes += op->code == OP_LOAD ? tile_bytes(op) : 0;
+    return bytes;
+}
+
+/* A short trip without a dot covers little of a load's latency, so more of them are under way. */
+static int deepened(const Compile *c, const Op *loop, int stages) {
+    if (flow_contains(loop, OP_MMA) || loop->attr[FOR_STAGES] || c->stage_limit)
+        return stages;
+    return MAX(stages, MIN(DEEP_BYTES / bytes_in_trip(loop), MOST_DEEP_STAGES));
+}
+
 /* Without a dot, prefetching pays where a reduction makes all warps wait for the loads of each trip together, and the
  * loop keeps so much in registers that few blocks are resident to hide that. */
 static bool prefetches_registers(const Op *loop) {
-    int bytes = 0;
     bool carries_tile = false;
-    FOR_OPS (op, loop->regions[0])
-        bytes += op->code == OP_LOAD ? tile_bytes(op) : 0;
     for (int i = 0; i < loop->result_count; i++)
         carries_tile |= loop->results[i]->type->rank;
     return flow_contains(loop, OP_MMA) || (loop->code == OP_FOR && loop->attr[FOR_STAGES] > 1) ||
-           (carries_tile && flow_contains(loop, OP_REDUCE) && 2 * bytes <= PREFETCH_BYTES);
+           (carries_tile && flow_contains(loop, OP_REDUCE) && 2 * bytes_in_trip(loop) <= PREFETCH_BYTES);
 }
 
 /* The slots that the load can use, or 0 and a reason if it must stay as it is. */
@@ -139,7 +150,7 @@ static int slots_for(const Rings *r, const Copy *copy, const char **refusal) {
                  !slice_add(&slice, loop, load->operands[ACCESS_MASK], r->roots, written))
             *refusal = "its addresses depend on the work of earlier trips";
         else
-            return stages;
+            return deepened(r->c, loop, stages);
         stages = 1;
     }
     if (from & r->written) {
@@ -194,7 +205,7 @@ static bool fits_batch(const Rings *r, const Batch *batch, const Copy *copy) {
     if (other->load->parent != copy->load->parent || other->slots != copy->slots)
         return false;
     /* Copies that move to earlier trips may come after the batch's first reader. */
-    if (!r->roles && copy->slots > 1 && mmas_in(flow_enclosing_loop(copy->load)) == 1)
+    if (!r->roles && copy->slots > 1 && mmas_in(flow_enclosing_loop(copy->load)) <= 1)
         return true;
     return r->spans[copy->load->id].first < r->spans[batch->first->id].first &&
            (copy->store ? other->store && other->first == copy->first : !other->store);
