@@ -4,11 +4,14 @@ import os
 import shutil
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 sys.path.insert(0, str(Path(__file__).parent))
+# Where PyTorch is not installed, `import torch` finds the folder of that name here.
+collect_ignore = [] if find_spec("torch").origin else ["torch"]
 
 
 def pytest_addoption(parser):

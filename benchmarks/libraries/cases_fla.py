@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from bench import Bench, case, find
-
-import torch
 
 # Chains of kernels that pass 16-bit values on differ by more than one kernel does.
 CHAINED = 2e-2

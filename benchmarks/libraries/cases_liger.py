@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from bench import Bench, case, find
-
 import torch
+from bench import Bench, case, find
 
 
 def apply(path: str, *args: Any) -> Any:

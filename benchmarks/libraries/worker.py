@@ -22,9 +22,8 @@ from pathlib import Path
 from typing import Any
 
 import no_gpu
-from bench import Bench, forward_and_backward, sketch
-
 import torch
+from bench import Bench, forward_and_backward, sketch
 
 REPEATS = 5
 

@@ -7,9 +7,8 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-from torch.fx.experimental.symbolic_shapes import guard_scalar, statically_known_true
-
 import torch
+from torch.fx.experimental.symbolic_shapes import guard_scalar, statically_known_true
 
 from .recording import Operands, Template, record
 from .replaying import Replay
