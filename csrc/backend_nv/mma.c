@@ -43,6 +43,36 @@ static uint32_t k_offset(const Product *p, uint32_t n) {
     return n % run + n / run * 4 * run;
 }
 
+/* Whether the step has only padding of K. */
+static bool skips_step(const Product *p, int step) {
+    int64_t depth = p->op->attr[DOT_DEPTH];
+    return depth && k_offset(p, (uint32_t)(2 * step * p->word)) >= depth;
+}
+
+/* How many columns from a register's offset on are computed; 0 if it holds padding in every thread. It rounds up to
+ * what an instruction covers. */
+static int live_columns(const Op *mma, uint32_t at) {
+    const Type *type = mma->results[0]->type;
+    int last = type->rank - 1, unit = scalar_is_int(type->scalar) && mma_is_async(mma) ? 16 : 8;
+    int64_t row = (at & type_axis_mask(type, last - 1)) >> type_axis_shift(type, last - 1);
+    if (mma->attr[DOT_ROWS] && row >= round_up(mma->attr[DOT_ROWS], 16))
+        return 0;
+    int64_t columns = mma->attr[DOT_COLUMNS] ? round_up(mma->attr[DOT_COLUMNS], unit) : type->shape[last];
+    return (int)MAX(MIN(columns, type->shape[last]) - (int64_t)(at & type_axis_mask(type, last)), 0);
+}
+
+/* The registers that an mma computes. The others become constants, so that LLVM drops all arithmetic on them. */
+typedef VEC(int) RegisterList;
+static RegisterList keep_live(Lower *l, const Op *mma, const Layout *layout, Reg *registers) {
+    RegisterList live = {0};
+    for (int r = 0; r < layout_registers(layout); r++)
+        if (!mma || live_columns(mma, layout_offset(layout, r)))
+            PUSH(&l->c->s, live, r);
+        else
+            registers[r] = LLVMConstNull(scalar_is_int(mma->results[0]->type->scalar) ? l->e.i32 : l->e.f32);
+    return live;
+}
+
 /* An operand in registers: the tile itself, or the slice of it that was last loaded from shared memory. */
 typedef struct Fragments {
     Value *value;
@@ -101,7 +131,8 @@ void nv_lower_warp_mma(Lower *l, Op *op) {
     /* A slice holds whole runs of K, and enough of a narrow B to fill an ldmatrix. */
     int slice_steps = (int)op->attr[MMA_K_RUN] / (2 * p.word);
     slice_steps = MIN(MAX(slice_steps, layout_registers(b.layout) <= 2 * p.word * p.steps ? 2 : 1), p.steps);
-    for (int step = 0; step < p.steps; step++) {
+    keep_live(l, op, op->layout, sums);
+    for (int step = 0; step < p.steps && !skips_step(&p, step); step++) {
         if (step % slice_steps == 0) {
             load_fragments(&p, &a, step, slice_steps);
             load_fragments(&p, &b, step, slice_steps);
@@ -109,7 +140,7 @@ void nv_lower_warp_mma(Lower *l, Op *op) {
         Map words = {0}; /* each fragment is packed once a step */
         for (int r = 0; r < layout_registers(op->layout); r++) {
             uint32_t at = layout_offset(op->layout, r);
-            if (at & accumulator_offset(&p, 3))
+            if (at & accumulator_offset(&p, 3) || !live_columns(op, at))
                 continue;
             Reg args[10];
             for (int side = 0; side < 2; side++) {
@@ -179,34 +210,38 @@ void nv_lower_warpgroup_mma(Lower *l, Op *op) {
     Product p = product_of(l, op);
     const Layout *layout = op->layout;
     Fragments a = fragments_of(&p, 0), b = fragments_of(&p, 1);
-    int count = layout_registers(layout);
-    int columns = MIN(4 << __builtin_popcount(layout->register_mask & ((1U << p.column_bits) - 1)), 256);
+    int widest = MIN(4 << __builtin_popcount(layout->register_mask & ((1U << p.column_bits) - 1)), 256);
     bool fresh = ir_is_const(op->operands[2], 0), shared_a = a.value->type->shared;
 
     Text text = {0}, constraints = {0};
     Regs args = {0}, held = {0};
-    for (int r = 0; r < count; r++)
-        text_printf(s, &constraints, "%s=%c", r ? "," : "", p.integer ? 'r' : 'f');
-    Reg *sums = fresh ? NEW_ARRAY(s, Reg, count) : lower_registers(l, op->operands[2], layout);
-    for (int r = 0; !fresh && r < count; r++)
-        add_argument(c, &args, &constraints, tp_format(s, "%d", r), sums[r]);
+    Reg *sums = fresh ? NEW_ARRAY(s, Reg, layout_registers(layout)) : lower_registers(l, op->operands[2], layout);
+    RegisterList live = keep_live(l, op, layout, sums);
+    int count = live.count, *output_of = NEW_ARRAY(s, int, layout_registers(layout));
+    for (int i = 0; i < count; i++) {
+        text_printf(s, &constraints, "%s=%c", i ? "," : "", p.integer ? 'r' : 'f');
+        output_of[live.at[i]] = i;
+    }
+    for (int i = 0; !fresh && i < count; i++)
+        add_argument(c, &args, &constraints, tp_format(s, "%d", i), sums[live.at[i]]);
     Descriptor from_b = descriptor_of(&p, &b), from_a = shared_a ? descriptor_of(&p, &a) : from_b;
     int b_at = count + add_argument(c, &args, &constraints, "l", from_b.start);
     int a_at = shared_a ? count + add_argument(c, &args, &constraints, "l", from_a.start) : 0;
 
     text_printf(s, &text, "{\n.reg .b64 a, b;\nwgmma.fence.sync.aligned;\n");
-    for (int step = 0; step < p.steps; step++)
+    for (int step = 0; step < p.steps && !skips_step(&p, step); step++)
         for (int r = 0; r < count; r++) {
-            uint32_t at = layout_offset(layout, r);
-            if (at & accumulator_offset(&p, (uint32_t)columns / 2 - 1))
+            uint32_t at = layout_offset(layout, live.at[r]);
+            if (at & accumulator_offset(&p, (uint32_t)widest / 2 - 1))
                 continue;
+            int columns = MIN(widest, live_columns(op, at));
             if (shared_a)
                 text_printf(s, &text, "add.s64 a, $%d, %u;\n", a_at, descriptor_step(&p, &from_a, &a, at, step));
             text_printf(s, &text, "add.s64 b, $%d, %u;\nwgmma.mma_async.sync.aligned.m64n%dk%d%s ", b_at,
                         descriptor_step(&p, &from_b, &b, at, step), columns, 8 * p.word, p.types);
             for (uint32_t i = 0; i < (uint32_t)columns / 2; i++)
                 text_printf(s, &text, "%c$%d", i ? ',' : '{',
-                            layout_register_at(layout, at | accumulator_offset(&p, i)));
+                            output_of[layout_register_at(layout, at | accumulator_offset(&p, i))]);
             text_printf(s, &text, shared_a ? "}, a" : "}, ");
             if (!shared_a) {
                 Reg words[4];
@@ -229,7 +264,7 @@ void nv_lower_warpgroup_mma(Lower *l, Op *op) {
     LLVMTypeRef result = emit_struct_of(&l->e, p.integer ? l->e.i32 : l->e.f32, count);
     Reg started = emit_asm(&l->e, text.data, constraints.data, result, args.count, args.at, true);
     for (int r = 0; r < count; r++)
-        sums[r] = LLVMBuildExtractValue(l->e.b, started, (unsigned)r, "");
+        sums[live.at[r]] = LLVMBuildExtractValue(l->e.b, started, (unsigned)r, "");
     lower_define(l, op->results[0], sums);
     PUSH(s, l->own->running, held);
 }
@@ -251,6 +286,23 @@ static void end_block(Lower *l) {
                    "", 0, NULL);
 }
 
+/* The mma that gives the value in the last trip of any loops between them, or NULL. */
+static const Op *mma_behind(const Value *value) {
+    for (int hops = 0; hops < 8; hops++) {
+        const Op *op = value->op ? value->op : value->region->owner;
+        if (op->code == OP_MMA)
+            return op;
+        const Op *next = op->code == OP_FOR ? op->regions[0]->last : NULL;
+        if (next && next->code == OP_NEXT && next->target == op)
+            value = next->operands[value->index - !value->op];
+        else if (op->code == OP_MMA_WAIT)
+            value = op->operands[value->index];
+        else
+            break;
+    }
+    return NULL;
+}
+
 /* The accumulators pass through the wait, as nothing else stops LLVM from reading them early. The registers of an A are
  * its inputs too, or LLVM would use them again while they are still being read. */
 void nv_lower_mma_wait(Lower *l, Op *op) {
@@ -258,10 +310,15 @@ void nv_lower_mma_wait(Lower *l, Op *op) {
     Regs args = {0};
     VEC(LLVMTypeRef) types = {0};
     Text outputs = {0}, inputs = {0};
+    Reg **tiles = NEW_ARRAY(s, Reg *, op->result_count);
+    VEC(Reg *) places = {0};
     for (int i = 0; i < op->result_count; i++) {
         const Value *result = op->results[i];
-        Reg *registers = lower_registers(l, op->operands[i], result->layout);
-        for (int r = 0; r < layout_registers(result->layout); r++) {
+        Reg *registers = tiles[i] = lower_registers(l, op->operands[i], result->layout);
+        RegisterList live = keep_live(l, mma_behind(op->operands[i]), result->layout, registers);
+        for (int n = 0; n < live.count; n++) {
+            int r = live.at[n];
+            PUSH(s, places, &registers[r]);
             text_printf(s, &outputs, "=%c,", scalar_is_int(result->type->scalar) ? 'r' : 'f');
             text_printf(s, &inputs, "%d,", args.count);
             PUSH(s, types, LLVMTypeOf(registers[r]));
@@ -284,7 +341,7 @@ void nv_lower_mma_wait(Lower *l, Op *op) {
         tp_format(s, "%s%s~{memory}", types.count ? outputs.data : "", args.count ? inputs.data : "");
     Reg finished = emit_asm(&l->e, text, constraints, type, args.count, args.at, true);
     for (int r = 0; r < types.count; r++)
-        args.at[r] = LLVMBuildExtractValue(l->e.b, finished, (unsigned)r, "");
-    for (int i = 0, first = 0; i < op->result_count; first += layout_registers(op->results[i++]->layout))
-        lower_define(l, op->results[i], args.at + first);
+        *places.at[r] = LLVMBuildExtractValue(l->e.b, finished, (unsigned)r, "");
+    for (int i = 0; i < op->result_count; i++)
+        lower_define(l, op->results[i], tiles[i]);
 }

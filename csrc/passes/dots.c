@@ -201,6 +201,7 @@ static void lower_dot(Dots *d, Op *dot) {
 
     Op *mma = ir_create(&b, OP_MMA, 3, VALUES(operands[0], operands[1], promotes ? ir_const(&b, sum->type, 0) : sum));
     Value *result = ir_add_result(c, mma, sum->type);
+    memcpy(mma->attr, dot->attr, sizeof dot->attr);
     mma->attr[MMA_UNIT] = unit;
     mma->layout = result_layout(d, sum->type, unit, thread_bits_in(c, dot->parent));
     bool in_registers[2] = {stays_in_registers(mma, 0), stays_in_registers(mma, 1)};

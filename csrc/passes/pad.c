@@ -61,7 +61,11 @@ static bool has_zero_padding(const Value *value) {
 }
 
 static void pad_dot(const Padder *p, Op *dot) {
-    const Type *a = true_type(p, dot->operands[0]);
+    const Type *a = true_type(p, dot->operands[0]), *b = true_type(p, dot->operands[1]);
+    const int sizes[] = {a->shape[a->rank - 2], b->shape[b->rank - 1], a->shape[a->rank - 1]};
+    for (int i = 0; i < COUNT_OF(sizes); i++)
+        if (!is_pow2((uint64_t)sizes[i]))
+            dot->attr[DOT_ROWS + i] = sizes[i];
     for (int i = 0; i < 2 && !is_pow2((uint64_t)a->shape[a->rank - 1]); i++)
         if (!has_zero_padding(dot->operands[i]))
             fill_along(p, dot, i, a->rank - 1 - i, 0);
