@@ -127,6 +127,8 @@ static Value *fold_compare(Builder *b, const Type *type, Predicate predicate, Va
         if (predicate == CMP_ULT || predicate == CMP_UGE)
             return ir_const(b, type, predicate == CMP_UGE);
         Value *narrow = value_from(x, OP_ZEXT) || value_from(x, OP_SEXT) ? fold_input(x, 0) : x;
+        if (value_from(x, OP_SELECT) && ir_is_const(fold_input(x, 1), 1) && ir_is_const(fold_input(x, 2), 0))
+            narrow = fold_input(x, 0);
         if (narrow->type->scalar == TY_I1 && predicate <= CMP_NE)
             return predicate == CMP_NE ? narrow : ir_binary_const(b, OP_XOR, narrow, 1);
     }

@@ -37,6 +37,7 @@ static const Pass cpu_passes[] = {
 static const Pass gpu_passes[] = {
     {"unwrap", pass_unwrap},
     {"compact", pass_compact},
+    {"extents", pass_extents},
     {"coalesce", pass_coalesce},
     {"dots", pass_dots},
     {"rings", pass_rings},

@@ -115,3 +115,55 @@ def test_dot_scaled(left, right, pack_k):
     a_scale[3, 1], a_values[3] = 255, np.nan
     call = f"tl.dot_scaled(a, sa, {left!r}, b, sb, {right!r}, lhs_k_pack={pack_k}, rhs_k_pack={pack_k})"
     check({call: product(a_values, b_values.T)}, a=a, sa=a_scale, b=b.T, sb=b_scale)
+
+
+@tilepy.jit
+def padded_by_hand(a, b, out, trips, M: tl.constexpr, K: tl.constexpr, N: tl.constexpr, SIZES: tl.constexpr):
+    m, k, n = tl.arange(0, SIZES[0])[:, None], tl.arange(0, SIZES[1]), tl.arange(0, SIZES[2])[None, :]
+    acc = tl.zeros((SIZES[0], SIZES[2]), out.dtype.element_ty)
+    for trip in range(trips):
+        x = tl.load(a + (trip * M + m) * K + k, (m < M) & tl.where(k < K, 1, 0).to(tl.int1), 0)
+        acc = tl.dot(x, tl.load(b + (trip * N + n) * K + k[:, None], (k[:, None] < K) & (n < N)), acc * 2)
+    tl.store(out + m * N + n, acc, (m < M) & (n < N))
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+@pytest.mark.parametrize(
+    ("sizes", "dtype", "warps"),
+    [
+        ((64, 96, 80), np.float16, 4),
+        ((192, 48, 176), np.float16, 8),
+        ((64, 80, 200), np.float16, 8),
+        ((192, 160, 40), np.int8, 4),
+        ((48, 72, 24), np.float16, 2),
+        ((64, 24, 104), np.float32, 4),
+    ],
+)
+def test_tensor_cores_skip_padding(sizes, dtype, warps, by_hand):
+    (m, k, n), result = sizes, np.int32 if dtype is np.int8 else np.float32
+    a, b = small_ints((3, m, k), dtype), small_ints((3, n, k), dtype, 1)
+    tiles = tuple(map(tilepy.next_power_of_2, sizes)) if by_hand else sizes
+    for trips in (0, 3):
+        out = dev(np.ones((m, n), result))
+        padded_by_hand[(1,)](dev(a), dev(b), out, trips, *sizes, tiles, num_warps=warps)
+        np.testing.assert_array_equal(host(out), sum(product(a[t], b[t].T) * 2 ** (2 - t) for t in range(trips)))
+
+
+@pytest.mark.parametrize("tiles", [(64, 96, 80), (64, 128, 128)])
+def test_padding_costs_no_instructions(tiles):
+    arguments = tl.float16, tl.float16, tl.float32, 3, 64, 96, 80, tiles
+    assert padded_by_hand.compile(*arguments, target="sm_90").asm["ptx"].count("m64n80k16") == 96 // 16
+    assert padded_by_hand.compile(*arguments, target="sm_80").asm["ptx"].count("mma.sync") <= 96 // 16 * 16
+
+
+def test_hand_padding_that_can_be_seen_is_kept():
+    a, b = small_ints((64, 64), np.float16), small_ints((64, 64), np.float16, 1)
+    b[60, 50], live = np.inf, np.arange(64) < 32
+    setup = """
+        i = tl.arange(0, 64)
+        c = tl.where(i < 32, a, 0) @ b
+        tl.store(scratch_ + offsets((64, 64)), c, i < 16)
+    """
+    with np.errstate(invalid="ignore"):
+        want = (np.where(live, a, 0).astype(np.float32)[:, :, None] * b).sum(1)
+    check({"c": want}, setup, a=a, b=b, scratch=np.zeros((64, 64), np.float32))
