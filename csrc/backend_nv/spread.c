@@ -23,7 +23,10 @@ static Reg own_rank(Lower *l) {
 static void open_mailboxes(Lower *l, const Op *op) {
     Emit *e = &l->e;
     l->mailboxes = op;
+    LLVMBasicBlockRef here = LLVMGetInsertBlock(e->b), entry = LLVMGetEntryBasicBlock(e->function);
+    LLVMPositionBuilder(e->b, entry, LLVMGetFirstInstruction(entry)); /* elsewhere it would stay in local memory */
     l->mail_turn = LLVMBuildAlloca(e->b, e->i32, "turn");
+    LLVMPositionBuilderAtEnd(e->b, here);
     LLVMBuildStore(e->b, emit_i32(e, 0), l->mail_turn);
     LLVMBasicBlockRef end = emit_if(e, LLVMBuildIsNull(e->b, l->thread, ""));
     for (int box = 0; box < 2; box++)

@@ -57,11 +57,37 @@ static Held take_step(Held held, const ReduceStep *step, uint32_t unsure_lanes) 
     }
 }
 
+/* The cast that widens 16-bit floats for a minimum or maximum, if all of a thread's elements combine. */
+static const Op *widening_cast(const Op *op) {
+    const Op *cast = value_from(op->operands[0], OP_FCAST), *combine = combining_op(op, 0);
+    uint32_t axis = type_axis_mask(op->operands[0]->type, (int)op->attr[ATTR_AXIS]);
+    bool fits = cast && combine && op->operand_count == 1 && (combine->code == OP_FMIN || combine->code == OP_FMAX) &&
+                scalar_bits(cast->operands[0]->type->scalar) == 16 && scalar_bits(cast->results[0]->type->scalar) > 16;
+    return fits && layout_registers(op->layout) >= 4 && !(op->layout->register_mask & ~axis) ? cast : NULL;
+}
+
+/* Widening keeps the order, and before it one instruction compares two pairs. */
+static Held combine_before_widening(Lower *l, const Op *op, const Op *cast) {
+    Op narrow = *combining_op(op, 0);
+    narrow.results = cast->operands;
+    Reg *x = lower_registers(l, cast->operands[0], op->layout);
+    for (int half = layout_registers(op->layout) / 2; half; half /= 2)
+        emit_elementwise(&l->e, &narrow, half, (Reg *const[]){x, x + half}, &x);
+    Layout layout = layout_without(op->layout, op->layout->register_mask);
+    Held held = held_new(&(Held){.l = l, .op = op}, &layout);
+    emit_elementwise(&l->e, cast, 1, &x, held.of);
+    return held;
+}
+
 void lower_reduce(Lower *l, Op *op) {
     const Reduction *plan = plan_reduction(l->c, op);
-    Held held = held_operands(l, op, op->layout);
+    const Op *cast = widening_cast(op);
+    Held held = cast ? combine_before_widening(l, op, cast) : held_operands(l, op, op->layout);
     uint32_t unsure_lanes = 0;
-    for (int i = 0; i < plan->count; i++) {
+    int first = 0;
+    while (cast && first < plan->count && plan->steps[first].kind == STEP_REGISTERS)
+        first++;
+    for (int i = first; i < plan->count; i++) {
         held = take_step(held, &plan->steps[i], unsure_lanes);
         unsure_lanes = plan->steps[i].unsure_lanes;
         held.layout = plan->steps[i].after;

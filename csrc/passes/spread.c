@@ -15,7 +15,8 @@ enum {
     BLOCK_GOAL = 64 << 10, /* so that some blocks load while others compute */
     THREAD_GOAL = 64 * 4,
     MOST_WARPS = 32,
-    LARGEST_CLUSTER = 8,
+    USUAL_CLUSTER = 8,
+    LARGEST_CLUSTER = 16, /* of data-centre chips, which have over 200 KB of shared memory */
     SHORTEST_AXIS = 2048, /* no tile has two axes this long */
     LARGEST_REDUCED = 16, /* elements that a reduction across blocks may give */
 };
@@ -201,6 +202,11 @@ static int power_of_two_parts(int64_t whole, int64_t part) {
     return 1 << log2_ceil((uint64_t)((whole + part - 1) / part));
 }
 
+static int cluster_for(const Compile *c, int64_t peak) {
+    bool needed = peak > (int64_t)USUAL_CLUSTER * BLOCK_LIMIT;
+    return needed && c->target->shared_limit > 200 << 10 ? LARGEST_CLUSTER : USUAL_CLUSTER;
+}
+
 void pass_spread(Compile *c) {
     Spread s = {.c = c, .parts = 1};
     FOR_OPS_DEEP (op, c->kernel) {
@@ -213,7 +219,7 @@ void pass_spread(Compile *c) {
         return;
     int64_t peak = pressure_peak_bytes(c);
     if (peak > BLOCK_LIMIT && s.length >= SHORTEST_AXIS && can_spread(&s)) {
-        s.parts = MIN(power_of_two_parts(peak, BLOCK_GOAL), s.needs_cluster ? LARGEST_CLUSTER : s.length / 256);
+        s.parts = MIN(power_of_two_parts(peak, BLOCK_GOAL), s.needs_cluster ? cluster_for(c, peak) : s.length / 256);
         cut(&s);
     } else if (peak <= (int64_t)THREAD_LIMIT * c->plan.threads) {
         return;

@@ -2,6 +2,7 @@
 
 import re
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -97,3 +98,22 @@ def test_only_independent_reductions_merge():
     compiled = moments[(1,)](dev(x), out, 1024)
     np.testing.assert_allclose(host(out), [0, x.mean() + 16], atol=1e-2)
     assert len(reductions(compiled)) == 2
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("block", [512, 4096])
+def test_extremes_of_widened_floats(dtype, block):
+    @tilepy.jit
+    def kernel(x, out, BLOCK: tl.constexpr):
+        row = tl.program_id(0)
+        v = tl.load(x + row * BLOCK + tl.arange(0, BLOCK)).to(tl.float32)
+        tl.store(out + 2 * row, tl.max(v))
+        tl.store(out + 2 * row + 1, tl.min(v))
+
+    x = np.random.default_rng(4).standard_normal((4, block)).astype(dtype)
+    x[1, ::3] = np.nan
+    x[2] *= ml_dtypes.finfo(dtype).smallest_subnormal * dtype(4)
+    x[3, 77] = -np.inf
+    out, wide = dev(np.zeros((4, 2), np.float32)), x.astype(np.float32)
+    kernel[(4,)](dev(x), out, block)
+    np.testing.assert_array_equal(host(out), np.stack([np.nanmax(wide, 1), np.nanmin(wide, 1)], 1))

@@ -37,6 +37,17 @@ def test_softmax_in_a_loop(width):
     assert is_spread(compiled)
 
 
+@pytest.mark.skipif(TARGET not in ("sm_90", "sm_100", "cuda"), reason="the target may have no clusters of 16")
+def test_the_widest_rows_take_sixteen_blocks():
+    width = 8 * WIDE
+    x = np.random.default_rng(0).standard_normal((1, width), np.float32)
+    out = dev(np.zeros_like(x))
+    compiled = softmax_rows[(1,)](dev(x), out, dev(np.zeros(1, np.float32)), 1, width, width)
+    np.testing.assert_allclose(host(out), np.exp(x) / np.exp(x).sum(), rtol=1e-4)
+    assert compiled.metadata.cluster == 16
+    assert ".local" not in compiled.asm["ptx"]
+
+
 @tilepy.jit
 def row_statistics(x, where, sums, ROWS: tl.constexpr, BLOCK: tl.constexpr):
     row = tl.arange(0, ROWS)
