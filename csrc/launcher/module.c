@@ -5,6 +5,7 @@
 #include "launcher/opt.h"
 #include "launcher/program.h"
 #include "launcher/settings.h"
+#include "launcher/staging.h"
 #include "launcher/xla.h"
 
 extern const char tp_build_id[];
@@ -27,6 +28,7 @@ static PyObject *disabled_features(PyObject *Py_UNUSED(module), PyObject *Py_UNU
 
 static PyMethodDef methods[] = {
     {"opt", AS_METHOD(opt_run), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"staging", staging_describe, METH_VARARGS, NULL},
     {"pass_names", opt_pass_names, METH_NOARGS, NULL},
     {"targets", targets, METH_NOARGS, NULL},
     {"disabled_features", disabled_features, METH_NOARGS, NULL},

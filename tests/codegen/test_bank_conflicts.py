@@ -1,19 +1,42 @@
-"""The arrangements that conversions choose in shared memory, as their remarks give them."""
+"""The swizzles derived for conversions, judged by counting what each bank is asked for."""
 
 import random
 import re
+from collections import Counter
 
 import numpy as np
 import pytest
 from laid_out import NAMES, Kernel, bits_of, random_layout
+
+from tilepy import _core
+
+
+def span_of(basis):
+    addresses = [0]
+    for vector in basis:
+        addresses += [address ^ vector for address in addresses]
+    return addresses
+
+
+def conflicts(span, lane_basis):
+    """The most words that one bank must serve for the lanes that are served together."""
+    together = span_of(lane_basis)[: 128 // max(span, 4)]
+    words = {(address + byte) // 4 for address in together for byte in range(span)}
+    return max(Counter(word % 32 for word in words).values())
 
 
 def staging(dtype, shape, source, target, gpu="sm_90"):
     """For the store and the load: bytes a thread moves with one instruction, and their conflicts."""
     k = Kernel(1 << len(source) - 5)
     k.op(f"convert {k.load(np.zeros(shape, dtype), source)}", k.type(NAMES[dtype], shape, target))
+    basis, *moves = _core.staging(k.text(), gpu)
+    size, used = np.dtype(dtype).itemsize, [vector for vector in basis if vector]
+    assert sorted(span_of(used)) == list(range(0, size << len(used), size))
+    counted = [(moved, conflicts(span, lanes)) for moved, span, lanes in moves]
     (remark,) = [text for text in k.remarks(gpu) if text.startswith("convert")]
-    return [(int(moved), int(ways or 1)) for moved, ways in re.findall(r"s of (\d+) bytes with(?: (\d+)-way)?", remark)]
+    told = [(int(moved), int(ways or 1)) for moved, ways in re.findall(r"s of (\d+) bytes with(?: (\d+)-way)?", remark)]
+    assert told == counted or "inside each warp" in remark
+    return counted
 
 
 ACCUMULATOR = [1, 2, 7, 8, 9, 11, 12]  # of a tile 128 wide
@@ -42,8 +65,6 @@ def test_any_conversion_costs_no_more_than_single_elements_without_conflicts(dty
         shape = (1 << rng.randint(5, 12),)
         source, target = (random_layout(rng, bits_of(shape), 7) for _ in range(2))
         moves = staging(dtype, shape, source, target)
-        if not moves:
-            continue  # shuffles do it
         passes = single = 0
         for layout, (moved, ways) in zip((source, target), moves, strict=True):
             held = shape[0] >> 7 - layout.count(None)
