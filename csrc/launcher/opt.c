@@ -46,6 +46,10 @@ static int add_pass(Job *job, PyObject *name) {
         PyErr_Format(PyExc_ValueError, "at most %d passes can be named", MAX_PASSES);
         return -1;
     }
+    if (!strcmp(text, "show_facts")) {
+        job->passes[job->pass_count++] = "show_facts";
+        return 0;
+    }
     for (int i = 0; pass_name_at(i); i++)
         if (!strcmp(pass_name_at(i), text)) {
             job->passes[job->pass_count++] = pass_name_at(i);

@@ -253,10 +253,21 @@ static const Poly *place_batches(Search *search, const Poly *rest) {
     return rest;
 }
 
+/* Coordinates may make up for a base that lies before its pointer argument, but that may be no memory. */
+static bool starts_in_tensor(Search *search, const Poly *base) {
+    for (int i = 0; i < search->affine.count; i++) {
+        const Value *root = search->affine.unknowns[i].scalar;
+        if (root && root->type->scalar == TY_PTR && poly_unknowns(base) >> i & 1)
+            return affine_require(&search->affine, poly_sub(search->s, base, poly_unknown(search->s, i)),
+                                  FEATURE_EXTENTS, 0, INT64_MAX);
+    }
+    return true;
+}
+
 static bool place_base(Search *search, const Poly *base) {
     Guards *g = &search->guards;
     int node = search->map.base = affine_single(&search->affine, base, FEATURE_EXTENTS);
-    return guards_require(g, FEATURE_EXTENTS, node, 1, INT64_MAX) &&
+    return guards_require(g, FEATURE_EXTENTS, node, 1, INT64_MAX) && starts_in_tensor(search, base) &&
            (affine_zeros(&search->affine, base) >= ALIGNMENT_BITS ||
             guards_require_multiple(g, FEATURE_EXTENTS, node, VECTOR_BYTES));
 }

@@ -19,17 +19,22 @@ int64_t load_registers(const Op *load) {
     return type_elements(load->results[0]->type) * MAX(access_bytes(load) * vector, 4) / 4 / vector;
 }
 
-static bool is_copied_as_it_is(const Op *store) {
+const char *why_not_copied(const Op *store) {
     const Op *load = value_from(store->operands[1], OP_LOAD);
-    if (!load || load->attr[ATTR_AXIS] != store->operands[0]->op->attr[ALLOC_INNER] ||
-        !(ir_is_const(load->operands[ACCESS_VALUE], 0) || ir_is_const(load->operands[ACCESS_MASK], 1)))
-        return false;
-    return load->attr[ATTR_MASK_RUN] * access_bytes(load) >= 4 ||
-           load->attr[ATTR_VECTOR] * access_bytes(load) == VECTOR_BYTES;
+    if (!load)
+        return "it is computed from what is loaded";
+    if (load->attr[ATTR_AXIS] != store->operands[0]->op->attr[ALLOC_INNER])
+        return "it must be transposed";
+    if (!ir_is_const(load->operands[ACCESS_VALUE], 0) && !ir_is_const(load->operands[ACCESS_MASK], 1))
+        return "a copy's masked elements must read 0";
+    if (load->attr[ATTR_MASK_RUN] * access_bytes(load) < 4 &&
+        load->attr[ATTR_VECTOR] * access_bytes(load) < VECTOR_BYTES)
+        return "its elements do not come in aligned groups of 4 bytes under one mask";
+    return NULL;
 }
 
 static bool is_candidate(const Compile *c, const Op *op) {
-    if (op->code != OP_SHARED_STORE || !op->attr[0] || is_copied_as_it_is(op))
+    if (op->code != OP_SHARED_STORE || !op->attr[0] || !why_not_copied(op))
         return false;
     const Op *loop = op->parent->owner, *source = op->operands[1]->op;
     if (!flow_is_plain_loop(loop) || loop_stages(c, loop) == 1 || !source || source->result_count != 1)

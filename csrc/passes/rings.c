@@ -188,8 +188,14 @@ static bool find_box(Rings *r, Copy *copy) {
     Op *load = copy->load;
     const Type *type = load->results[0]->type;
     int inner = (int)load->attr[ATTR_AXIS], swizzle = shared_swizzle(type, inner);
-    if (!c->target->tensor_maps || !feature_on(c, FEATURE_TMA) || !suits_box(copy) || (copy->slots == 1 && !r->roles))
+    if (!c->target->tensor_maps || !feature_on(c, FEATURE_TMA) || (copy->slots == 1 && !r->roles))
         return false;
+    if (!suits_box(copy)) {
+        if (type->rank > 1)
+            compile_remark(c, load->loc, "load: no TMA, as the tile %s",
+                           type->rank > 2 ? "has more than two axes" : "is too small");
+        return false;
+    }
     const char *refusal = "the kernel may write what it reads";
     r->facts = r->facts ? r->facts : facts_find(c);
     if (!(r->roots[load->operands[ACCESS_POINTER]->id] & r->written) &&
@@ -258,7 +264,8 @@ static void add_prepared(Rings *r, Op *store) {
                  .inner = (int)store->operands[0]->op->attr[ALLOC_INNER],
                  .prepared = true};
     note_shared_readers(r, &copy, store->operands[0]);
-    compile_remark(r->c, copy.load->loc, "dot: the producer's threads make this operand, %d stages", copy.slots);
+    compile_remark(r->c, copy.load->loc, "dot: the producer's threads make this operand, %d stages, as %s", copy.slots,
+                   why_not_copied(store));
     add_to_batch(r, &copy);
 }
 

@@ -1,0 +1,73 @@
+"""The producer's threads make the operands that no copy engine can bring."""
+
+import numpy as np
+import pytest
+from remarks import HOPPER, needs_gpu, said
+
+import tilepy
+import tilepy.language as tl
+from support import dev, host
+
+pytestmark = needs_gpu
+
+
+@tilepy.jit(do_not_specialize=["depth"])
+def shifted_product(w, x, shifts, out, depth, width, BN: tl.constexpr):
+    f, p = tl.arange(0, 64)[:, None], tl.program_id(0) * BN + tl.arange(0, BN)[None, :]
+    acc = tl.zeros((64, BN), tl.float32)
+    for start in range(0, depth, 32):
+        k = start + tl.arange(0, 32)
+        shift = tl.load(shifts + k)[:, None]
+        moved = tl.load(x + k[:, None] * width + p + shift, (p % 10 + shift >= 0) & (p % 10 + shift < 10), other=0.0)
+        acc = tl.dot(tl.load(w + f * 256 + k[None, :]), moved, acc)
+    tl.store(out + f * width + p, acc)
+
+
+@pytest.mark.parametrize(("warps", "stages"), [(4, 2), (8, 3)])
+def test_a_gathered_operand_for_any_count_of_trips(warps, stages):
+    random, width = np.random.default_rng(0), 640
+    for depth in (0, 32, 64, 160):
+        w, x = random.integers(-3, 4, (64, 256)), random.integers(-3, 4, (max(depth, 1), width))
+        shifts, out = random.integers(-2, 3, (max(depth, 1), 1), np.int32), dev(np.ones((64, width), np.float32))
+        inputs = dev(w.astype(np.float16)), dev(x.astype(np.float16)), dev(shifts)
+        compiled = shifted_product[(5,)](*inputs, out, depth, width, 128, num_warps=warps, num_stages=stages)
+        p = np.arange(width)
+        moved = np.take_along_axis(x, (p + shifts) % width, 1) * ((p % 10 + shifts) // 10 == 0)
+        np.testing.assert_array_equal(host(out), w[:, :depth] @ moved[:depth])
+    assert not HOPPER or all(said(compiled, words) for words in ("make this operand", "trips at once", "prefetched"))
+
+
+@tilepy.jit
+def product(a, b, c, K, a_m, b_k, FORM: tl.constexpr):
+    m, n = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :]
+    acc, total = tl.zeros((64, 64), tl.float32), tl.zeros((64, 64), tl.float32)
+    for start in range(0, K, 64):
+        k = start + tl.arange(0, 64)
+        x = tl.load(a + m * a_m + k[None, :], k[None, :] < K, other=0.0)
+        y = tl.load(b + k[:, None] * b_k + n, k[:, None] < K, other=0.0)
+        if FORM == "used twice":
+            total += y
+        if FORM == "from the sum":
+            y += (acc > 1e9).to(y.dtype)
+        acc = tl.dot(x, y.to(x.dtype), acc)
+    tl.store(c + m * 64 + n, acc + total)
+
+
+@pytest.mark.parametrize(
+    ("form", "types", "K", "N", "prepared"),
+    [
+        ("", (np.float16, np.float16), 147, 64, 1),
+        ("", (np.float16, np.float16), 144, 67, 1),
+        ("", (np.float16, np.int8), 144, 64, 1),
+        ("", (np.float32, np.float32), 144, 64, 1),  # b must be transposed
+        ("used twice", (np.float16, np.int8), 144, 64, 0),
+        ("from the sum", (np.float16, np.int8), 144, 64, 0),
+    ],
+)
+def test_which_operands_the_producer_makes(form, types, K, N, prepared):
+    random = np.random.default_rng(1)
+    a, b, c = random.integers(-3, 4, (64, K)), random.integers(-128, 128, (K, N)), dev(np.zeros((64, 64), np.float32))
+    compiled = product[(1,)](dev(a.astype(types[0])), dev(b.astype(types[1])), c, K, K, N, form)
+    total = np.pad(b[:, :64], ((0, 192 - K), (0, 0))).reshape(3, 64, 64).sum(0)
+    np.testing.assert_array_equal(host(c), a @ b[:, :64] + total * (form == "used twice"))
+    assert said(compiled, "make this operand") == prepared * HOPPER
