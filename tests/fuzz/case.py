@@ -27,6 +27,12 @@ def search(c, x, y):
         y = tl.minimum(x, y).to(x.dtype)
     return x
 """,
+    "with_items": """
+def with_items(x, index, value):
+    y = x[...]
+    y[index] = value
+    return y
+""",
     "multiply": """
 def multiply(a, b):
     return a * b

@@ -377,10 +377,54 @@ class Expressions:
             x = self.expression("int32", (self.pick(*self.sizes),), depth)
             text = f"tl.histogram(({x.text} & 1023) % {shape[0]}, {shape[0]})"
             return self.cast(Value(text, "int32", shape, x.shape[0]), dtype)
-        if dtype == "int1" or not all(map(is_pow2, shape)) or math.prod(shape) > 1024:
+        if dtype == "int1" or math.prod(shape) > 1024:
             return None
         x = self.expression(dtype, shape, depth)
         return x.but(f"tl.flip({x.text}, {axis})" if kind == "flip" else f"tl.sort({x.text}, descending={axis == 0})")
+
+    def selection(self, size, count):
+        """A slice that takes `count` of `size` elements."""
+        step = self.pick(*[step for step in (1, 1, 1, 2, 3) if step * (count - 1) < size])
+        span = step * (count - 1) + 1
+        start = self.pick(0, size - span, self.random.randrange(size - span + 1))
+        return (
+            slice(start + span - 1, start - 1 if start else None, -step)
+            if self.chance(0.2)
+            else slice(start, start + span, step)
+        )
+
+    def parts(self, dtype, shape, depth):
+        kind, axis = self.pick("slice", "item", "assign", "cat", "scatter", "topk"), self.random.randrange(len(shape))
+        size, whole = shape[axis], "slice(None), " * axis
+        smaller, larger = (
+            self.pick(-(-size // 2), self.random.randint(1, size)),
+            self.pick(2 * size, size + 3, 4 * size),
+        )
+
+        def resized(count, at=axis, kind=dtype):
+            return self.expression(kind, (*shape[:at], count, *shape[at + 1 :]), depth)
+
+        if math.prod(shape) > MAX_ELEMENTS // 8:
+            return None
+        if kind == "slice":
+            x = resized(larger)
+            return x.but(f"{x.text}[{whole}{self.selection(larger, size)}]", shape=shape)
+        if kind == "item":
+            x = self.expression(dtype, inserted(shape, axis, count := self.pick(2, 3, 8)), depth)
+            return x.but(f"{x.text}[{whole}{self.number(self.random.randrange(-count, count))}]", shape=shape)
+        if kind == "topk":
+            x = None if dtype == "int1" else resized(shape[-1] + self.pick(0, 1, shape[-1]), len(shape) - 1)
+            return x and x.but(f"tl.topk({x.text}, {shape[-1]}).to(tl.{dtype})", shape=shape)
+        if kind == "cat" and smaller == size:
+            return None
+        x, y = resized(size - smaller if kind == "cat" else size), resized(smaller)
+        if kind == "scatter":
+            text = f"tl.scatter({x.text}, ({resized(smaller, kind='int32').text} & 1023) % {size}, {y.text}, {axis})"
+        elif kind == "assign":
+            text = f"with_items({x.text}, ({whole}{self.selection(size, smaller)},), {y.text})"
+        else:
+            text = f"tl.cat({x.text}, {y.text}, dim={axis})"
+        return Value(text, dtype, shape, max(x.bound, y.bound))
 
     def factor_dtype(self):
         return self.weighted(
@@ -418,5 +462,5 @@ class Expressions:
         own = self.logic if dtype == "int1" else self.float_arithmetic if dtype in EXACT else self.int_arithmetic
         makers = {own: 8, self.choice: 2, self.conversion: 2, self.reduction: 3, self.function: 1}
         if shape:
-            makers |= {self.scan: 1.5, self.view: 3, self.rearrangement: 2, self.dot: 2}
+            makers |= {self.scan: 1.5, self.view: 3, self.rearrangement: 2, self.parts: 1.5, self.dot: 2}
         return self.weighted(makers)(dtype, shape, depth - 1) or self.leaf(dtype, shape, depth)

@@ -195,6 +195,22 @@ class Language:
         need(np.delete(index.data.shape, axis).tolist() == np.delete(x.data.shape, axis).tolist(), "shapes differ")
         return x.like(np.take_along_axis(x.data, index.data, axis))
 
+    def scatter(self, x, index, source, axis):
+        need(x.dtype == source.dtype and index.data.shape == source.data.shape, "operands that do not match")
+        need((index.data >= 0) & (index.data < x.data.shape[axis]), "an index out of range")
+        result = x.data.copy()
+        for at in range(index.data.shape[axis]):
+            np.put_along_axis(result, index.data.take([at], axis), source.data.take([at], axis), axis)
+        return x.like(result)
+
+    def cat(self, x, y, dim):
+        need(x.dtype == y.dtype, "mixed types")
+        return x.like(np.concatenate([x.data, y.data], dim))
+
+    def topk(self, x, k):
+        need(k <= x.data.shape[-1], "too few elements")
+        return self.sort(x, descending=True)[..., :k]
+
     def histogram(self, x, bins):
         need((x.data >= 0) & (x.data < bins), "a value out of range")
         return exactly(np.bincount(x.data, minlength=bins), "int32")

@@ -131,6 +131,11 @@ class Tile:
     def __getitem__(self, axes):
         return self.like(self.data[axes])
 
+    def __setitem__(self, axes, value):
+        need(value.dtype == self.dtype, "mixed types")
+        self.data = self.data.copy()
+        self.data[axes] = value.data
+
     def to(self, dtype, bitcast=False):
         if bitcast:
             return Tile(self.data.copy().view(DTYPES[dtype]), dtype)
