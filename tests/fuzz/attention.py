@@ -2,6 +2,7 @@
 
 from .expressions import Value
 from .products import Cut, Products
+from .statements import Stream
 
 
 class Attention(Products):
@@ -101,6 +102,15 @@ class Attention(Products):
 class Recurrence(Attention):
     """Linear attention: the carried state is both the result of one dot and a factor of the next."""
 
+    def feedback(self, dtype, streams, time, outer):
+        """Takes the last stream from an array that the loop writes ahead of its reads; returns where it writes."""
+        pitch = self.number(outer.size * self.tiles_in(outer))
+        batch = self.batch and f" + {self.batch} * {8 * time.size} * {pitch}"
+        place = f"{self.buffer('x', dtype)}{batch} + {self.along(time, time.start, 0)} * {pitch}"
+        place += f" + {self.along(outer, outer.start, 1)}"
+        streams[-1] = Stream(streams[-1].load.but(f"tl.load({place})"))
+        return f"{place} + {self.pick(time.size, 2 * time.size, 1, 0)} * {pitch}"
+
     def kernel(self):
         dtype = self.pick("float16", "bfloat16", "bfloat16", "float32")
         inner, outer = self.depth(16, 32, 64, 64), self.cut(self.pick(16, 32, 64, 64), 1, 2)
@@ -113,6 +123,7 @@ class Recurrence(Attention):
         time, header = self.steps(self.cut(self.pick(16, 32, 64, 64), 0, 1, 2, 3, 4, 5))
         streams = [self.operand(dtype, *cuts) for cuts in ((time, inner), (inner, time), (time, outer))]
         write = self.output(self.pick("float32", dtype), time, outer)
+        feedback = self.chance(0.35) and self.feedback(dtype, streams, time, outer)
         with self.trips(header, streams):
             q, k, v = (self.fetch(stream) for stream in streams)
             narrow = self.factor(state.but(state.text, bound=2**20), dtype)
@@ -123,6 +134,8 @@ class Recurrence(Attention):
                 within = self.product(q, k)
                 self.add_product(out, self.factor(within.but(f"tl.where({below}, {within.text}, 0.0)"), dtype), v)
             write(out.text, time, outer)
+            if feedback:
+                self.emit(f"tl.store({feedback}, {self.factor(out, dtype).text})")
             if self.chance(0.4):
                 self.emit(f"{v.text} -= {self.factor(out, dtype).text}")
             if self.chance(0.5):

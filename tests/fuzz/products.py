@@ -30,6 +30,7 @@ class Products(Statements):
         super().__init__(random)
         self.lines, self.axes, self.batch, self.in_place = [], [1], "", False
         self.ragged, self.wide = self.chance(0.6), self.chance(0.15)
+        self.filler = int(self.chance(0.25))  # in both factors, or it would be multiplied by zero
         self.style = self.weighted({"pointers": 6, "block": 2, "descriptor": 2})
 
     def grid_shape(self):
@@ -127,9 +128,7 @@ class Products(Statements):
             pointer = self.let("p", pointer)
             step = " + ".join(f"{cut.size} * {stride}" for cut, stride in zip(cuts, strides) if cut.moves)
             advance = f"{pointer} += {step}"
-        other = self.pick(
-            "", *[", other=0.0" if "float" in dtype else ", other=0"] * 6, ", other=1" * ("8" not in dtype)
-        )
+        other = self.pick("", *[f", other={self.filler}{'.0' * ('float' in dtype)}"] * 6)
         return f"tl.load({pointer}{f', {self.bounds(cuts, masked)}{other}' if masked else ''})", advance
 
     def stacked_load(self, base, cuts, strides):
