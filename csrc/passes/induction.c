@@ -209,25 +209,42 @@ static Value *after_trips(Builder *b, Value *initial, Value *gain, Value *trips)
     return displaced(b, initial, ir_binary(b, OP_MUL, trips, gain));
 }
 
-/* Only where counting the trips takes no more than a shift. */
+static bool same_number(const Value *x, const Value *y) {
+    int64_t number;
+    return x == y || (x->type == y->type && ir_as_const(x, &number) && ir_is_const(y, number));
+}
+
+/* What a carried value that keeps pace with the index is ahead of it. */
+static Value *lead_over_index(Builder *b, Value *initial, Value *start) {
+    const Op *sum = value_from(initial, OP_ADD);
+    return sum && ir_current(sum->operands[0]) == start ? ir_current(sum->operands[1])
+                                                        : ir_binary(b, OP_SUB, initial, start);
+}
+
+/* Only where the value keeps pace with the index, or counting the trips takes no more than a shift. */
 static void close_forms(Compile *c, Op *loop, const int *terminators) {
     Op *next = loop->regions[0]->last;
-    int64_t step;
-    if (terminators[loop->id] != 1 || next->code != OP_NEXT || next->target != loop ||
-        !ir_as_const(ir_current(loop->operands[FOR_STEP]), &step))
+    Value *index = loop->regions[0]->args[0], *start = ir_current(loop->operands[FOR_START]);
+    int64_t step = 0;
+    if (terminators[loop->id] != 1 || next->code != OP_NEXT || next->target != loop)
         return;
+    if (!ir_as_const(ir_current(loop->operands[FOR_STEP]), &step))
+        step = 0;
     uint64_t stride = step < 0 ? -(uint64_t)step : (uint64_t)step;
-    for (int i = 0; is_pow2(stride) && i < loop->result_count; i++) {
+    for (int i = 0; i < loop->result_count; i++) {
         Value *arg = carried(loop, i), *initial = ir_current(loop->operands[FOR_INITIAL + i]);
         Value *gain = is_index(arg) && !arg->type->rank ? gain_of(c, loop, arg, next->operands[i]) : NULL;
-        if (!gain)
-            continue;
         Builder inside = ir_at_start(c, loop->regions[0]), after = ir_after(c, loop);
-        Value *index = loop->regions[0]->args[0], *start = ir_current(loop->operands[FOR_START]);
-        Value *distance =
-            step < 0 ? ir_binary(&inside, OP_SUB, start, index) : ir_binary(&inside, OP_SUB, index, start);
-        Value *trips = ir_binary_const(&inside, OP_LSHR, distance, log2_ceil(stride));
-        ir_replace(arg, after_trips(&inside, initial, gain, trips));
+        if (gain && is_pow2(stride)) {
+            Value *distance =
+                step < 0 ? ir_binary(&inside, OP_SUB, start, index) : ir_binary(&inside, OP_SUB, index, start);
+            Value *trips = ir_binary_const(&inside, OP_LSHR, distance, log2_ceil(stride));
+            ir_replace(arg, after_trips(&inside, initial, gain, trips));
+        } else if (gain && arg->type == index->type && same_number(gain, ir_current(loop->operands[FOR_STEP]))) {
+            ir_replace(arg, ir_binary(&inside, OP_ADD, index, lead_over_index(&inside, initial, start)));
+        } else {
+            continue;
+        }
         ir_replace(loop->results[i], after_trips(&after, initial, gain, ir_trip_count(&after, loop)));
     }
 }

@@ -1,20 +1,27 @@
-/* Replaces `index % size` by `index` where it only serves to keep loads in bounds: all that is computed for a position
- * past `size` stays at that position, and every store masks it with `index < size`. The loads get that mask instead,
- * and their addresses become plain strides, for any size. Needs padded shapes; runs before the passes that ask for
- * facts. */
+/* Programs keep loads in bounds by bending an index that is too large: `index % size`, `min(index, size - 1)` or
+ * `where(index < size, index, 0)`. If all that is computed for such a position stays at that position, and every store
+ * masks it with `index < size`, then the loads get that mask instead. Their addresses become plain strides, for any
+ * size. Needs padded shapes; runs before the passes that ask for facts. */
 #include "passes/affine.h"
 #include "passes/fact.h"
 #include "passes/flow.h"
 #include "passes/passes.h"
 
-enum { MOST_REMAINDERS = 8, MOST_MASK_DEPTH = 8 };
+enum { MOST_BENDS = 8, MOST_MASK_DEPTH = 8 };
 
-/* Follows one remainder. */
+/* An op that gives `index` where `index < limit + or_equal`. */
+typedef struct Bend {
+    Op *op;
+    Value *index, *limit;
+    bool or_equal;
+} Bend;
+
+/* Follows one bend's result. */
 typedef struct Trace {
     Compile *c;
-    Op *remainder;
+    Bend bend;
     int size;  /* of its one long axis */
-    int *axes; /* by Value.id: 1 + the axis that stands for that one, if the value depends on the remainder */
+    int *axes; /* by Value.id: 1 + the axis that stands for that one, if the value depends on the bend */
     bool grew, failed;
     Guards guards;
 } Trace;
@@ -61,7 +68,7 @@ static void follow(Trace *t, const Op *op, int operand) {
     const Value *to = flow_destination(op, operand);
     if (to) {
         const Op *owner = op->target ? op->target : op;
-        reach(t, to, ir_contains(owner, t->remainder) ? -1 : axis);
+        reach(t, to, ir_contains(owner, t->bend.op) ? -1 : axis);
         if (owner->code == OP_FOR && !to->op)
             reach(t, owner->results[to->index - 1], axis);
         return;
@@ -71,7 +78,7 @@ static void follow(Trace *t, const Op *op, int operand) {
         reach(t, op->results[i], op->code == OP_ATOMIC ? axis : axis_after(op, operand, axis));
 }
 
-/* Of an access: the axis of the first `count` operands that depends on the remainder, or -1. */
+/* Of an access: the axis of the first `count` operands that depends on the bend, or -1. */
 static int accessed_axis(Trace *t, const Op *access, int count) {
     int axis = -1;
     for (int i = 0; i < count; i++) {
@@ -82,13 +89,13 @@ static int accessed_axis(Trace *t, const Op *access, int count) {
     return axis;
 }
 
-/* False unless the remainder reaches a load and stays on its axis. */
+/* False unless the bend's result reaches a load and stays on its axis. */
 static bool trace(Trace *t) {
-    const Type *type = t->remainder->results[0]->type;
+    const Type *type = t->bend.op->results[0]->type;
     bool loads = false;
     for (int axis = 0; axis < type->rank; axis++)
         if (type->shape[axis] == t->size)
-            reach(t, t->remainder->results[0], axis);
+            reach(t, t->bend.op->results[0], axis);
     while (t->grew && !t->failed) {
         t->grew = false;
         FOR_OPS_DEEP (op, t->c->kernel)
@@ -119,17 +126,18 @@ static bool has_bound(Affine *a, Value *mask, const BitMap *at, const Poly *cons
     return same;
 }
 
-static bool masks_wrapped_positions(Trace *t, Op *write, int axis) {
+static bool masks_bent_positions(Trace *t, Op *write, int axis) {
     Value *mask = write->operands[ACCESS_MASK];
     const Type *type = mask->type;
     Sampler sampler = {.b = ir_before(t->c, write)};
-    Affine affine = affine_begin(&t->guards, &sampler, 0, type, axis, -1);
-    BitMap whole = bitmap_identity(type_index_bits(type)), to_remainder = {.bits = whole.bits};
+    Affine affine = affine_begin(&t->guards, &sampler, t->bend.or_equal ? FEATURE_UNWRAP : 0, type, axis, -1);
+    BitMap whole = bitmap_identity(type_index_bits(type)), to_bend = {.bits = whole.bits};
     for (int bit = 0; bit < type_axis_bits(type, axis); bit++)
-        to_remainder.basis[type_axis_shift(type, axis) + bit] = 1U << bit;
+        to_bend.basis[type_axis_shift(type, axis) + bit] = 1U << bit;
     const Poly *bound[2];
     for (int i = 0; i < 2; i++)
-        bound[i] = affine_index(&affine, t->remainder->operands[i], &to_remainder);
+        bound[i] = affine_index(&affine, i ? t->bend.limit : t->bend.index, &to_bend);
+    bound[1] = poly_add(&t->c->s, bound[1], poly_const(&t->c->s, t->bend.or_equal));
     return has_bound(&affine, mask, &whole, bound, MOST_MASK_DEPTH);
 }
 
@@ -143,53 +151,76 @@ static void mask_load(const Trace *t, Op *load, int axis, Value *live) {
     *mask = ir_binary(&b, OP_AND, *mask, live);
 }
 
-static bool unwrap(Compile *c, Op *remainder) {
-    Trace t = {c, remainder, (int)type_elements(remainder->results[0]->type), NEW_ARRAY(&c->s, int, c->value_count),
-               .grew = false};
-    if (!trace(&t))
-        return false;
-    typedef struct Site {
-        Op *access;
-        int axis;
-    } Site;
-    VEC(Site) sites = {0};
-    FOR_OPS_DEEP (op, c->kernel) {
+typedef struct Site {
+    Op *access;
+    int axis;
+} Site;
+typedef VEC(Site) Sites;
+
+static Sites sites_of(Trace *t) {
+    Sites sites = {0};
+    FOR_OPS_DEEP (op, t->c->kernel) {
         int axis =
-            op_is(op, ACCESS) ? accessed_axis(&t, op, op->code == OP_LOAD ? ACCESS_VALUE : op->operand_count) : -1;
+            op_is(op, ACCESS) ? accessed_axis(t, op, op->code == OP_LOAD ? ACCESS_VALUE : op->operand_count) : -1;
         if (axis >= 0)
-            PUSH(&c->s, sites, (Site){op, axis});
+            PUSH(&t->c->s, sites, (Site){op, axis});
     }
-    t.guards = guards_begin(facts_find(c));
-    bool possible = !t.failed;
+    return sites;
+}
+
+static bool is_unobserved(Trace *t, Sites sites) {
+    t->guards = guards_begin(facts_find(t->c));
+    bool possible = !t->failed;
     for (int i = 0; possible && i < sites.count; i++)
-        possible =
-            sites.at[i].access->code == OP_LOAD || masks_wrapped_positions(&t, sites.at[i].access, sites.at[i].axis);
-    if (!possible || !guards_require_natural(&t.guards, FEATURE_UNWRAP, remainder->operands[0])) {
-        guards_undo(&t.guards);
+        possible = sites.at[i].access->code == OP_LOAD || masks_bent_positions(t, sites.at[i].access, sites.at[i].axis);
+    /* A remainder also bends what is far below 0. */
+    if (possible && t->bend.op->code != OP_SMIN && t->bend.op->code != OP_SELECT)
+        possible = guards_require_natural(&t->guards, FEATURE_UNWRAP, t->bend.index);
+    if (!possible)
+        guards_undo(&t->guards);
+    return possible;
+}
+
+static bool unwrap(Compile *c, Bend bend) {
+    Trace t = {.c = c, .bend = bend, .size = (int)type_elements(bend.index->type)};
+    t.axes = NEW_ARRAY(&c->s, int, c->value_count);
+    Sites sites = trace(&t) ? sites_of(&t) : (Sites){0};
+    if (!sites.count || !is_unobserved(&t, sites))
         return false;
-    }
-    Builder b = ir_before(c, remainder);
-    Value *live = ir_compare(&b, CMP_LT, remainder->operands[0], remainder->operands[1]);
+    Builder b = ir_before(c, bend.op);
+    Value *live = ir_compare(&b, bend.or_equal ? CMP_LE : CMP_LT, bend.index, bend.limit);
     for (int i = 0; i < sites.count; i++)
         if (sites.at[i].access->code == OP_LOAD)
             mask_load(&t, sites.at[i].access, sites.at[i].axis, live);
-    ir_replace(remainder->results[0], remainder->operands[0]);
+    ir_replace(bend.op->results[0], bend.index);
     ir_resolve(c);
-    compile_remark(c, remainder->loc, "remainder: replaced by a mask, as no wrapped position is stored");
+    compile_remark(c, bend.op->loc, "index: its wrapping is replaced by a mask, as nothing past the edge is stored");
     return true;
 }
 
+/* Without an `op` if this is no bend. */
+static Bend bend_of(Op *op) {
+    Bend bend = {0};
+    const Op *test = op->code == OP_SELECT ? value_from(op->operands[0], OP_CMP) : NULL;
+    if (op->code == OP_SREM || op->code == OP_UREM || op->code == OP_SMIN) {
+        bool swapped = op->code == OP_SMIN && value_from(op->operands[0], OP_SPLAT);
+        bend = (Bend){op, op->operands[swapped], op->operands[!swapped], op->code == OP_SMIN};
+    } else if (test && test->attr[0] == CMP_LT && test->operands[0] == op->operands[1]) {
+        bend = (Bend){op, test->operands[0], test->operands[1], false};
+    }
+    return bend.op && value_from(bend.limit, OP_SPLAT) && type_elements(bend.index->type) > 1 ? bend : (Bend){0};
+}
+
 void pass_unwrap(Compile *c) {
-    OpList remainders = {0};
+    OpList bends = {0};
     bool has_dot = feature_on(c, FEATURE_UNWRAP) && flow_contains(c->kernel, OP_DOT), changed = false;
     FOR_OPS_DEEP (op, c->kernel)
-        if (has_dot && (op->code == OP_SREM || op->code == OP_UREM) && value_from(op->operands[1], OP_SPLAT) &&
-            type_elements(op->results[0]->type) > 1 && remainders.count < MOST_REMAINDERS)
-            PUSH(&c->s, remainders, op);
-    for (int i = 0; i < remainders.count; i++)
-        changed |= unwrap(c, remainders.at[i]);
+        if (has_dot && bends.count < MOST_BENDS && bend_of(op).op)
+            PUSH(&c->s, bends, op);
+    for (int i = 0; i < bends.count; i++)
+        changed |= bend_of(bends.at[i]).op && unwrap(c, bend_of(bends.at[i]));
     if (changed)
         pass_licm(c);
-    if (remainders.count)
+    if (bends.count)
         pass_dce(c);
 }

@@ -136,3 +136,27 @@ def test_wrapped_offsets_become_masks_only_if_nothing_wrapped_is_used(use, first
     np.testing.assert_array_equal(host(sums), product[:M].sum(1) * (use == "sums of rows"))
     assert said(compiled, "replaced by a mask") == replaced
     assert not HOPPER or said(compiled, "load: TMA") >= replaced
+
+
+@tilepy.jit
+def clamped_matmul(a, b, c, M, N, K, PROGRAMS: tl.constexpr):
+    """Persistent, with a second counter of tiles for the store."""
+    stored = tl.program_id(0) - PROGRAMS
+    for tile in range(tl.program_id(0), 4, PROGRAMS):
+        m, n, k = tile // 2 * 64 + tl.arange(0, 64), tile % 2 * 64 + tl.arange(0, 64), tl.arange(0, 32)
+        m, n = tl.where(m < M, m, 0), tl.minimum(n, N - 1)
+        acc = tl.zeros((64, 64), tl.float32)
+        for start in range(0, K, 32):
+            x = tl.load(a + m[:, None] * K + (start + k)[None, :])
+            acc = tl.dot(x, tl.load(b + n[None, :] * K + (start + k)[:, None]), acc)
+        stored += PROGRAMS
+        m, n = stored // 2 * 64 + tl.arange(0, 64)[:, None], stored % 2 * 64 + tl.arange(0, 64)[None, :]
+        tl.store(c + m * N + n, acc, (m < M) & (n < N))
+
+
+def test_clamped_offsets_become_masks():
+    random, c = np.random.default_rng(2), dev(np.zeros((70, 88), np.float32))
+    a, b = random.integers(-3, 4, (70, 96)), random.integers(-3, 4, (88, 96))
+    compiled = clamped_matmul[(3,)](dev(a.astype(np.float16)), dev(b.astype(np.float16)), c, 70, 88, 96, 3)
+    np.testing.assert_array_equal(host(c), a @ b.T)
+    assert said(compiled, "replaced by a mask") and said(compiled, "load: TMA") == 2 * HOPPER
