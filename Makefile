@@ -1,6 +1,7 @@
 # make demo    set up, build, and run a softmax and a matmul: on the GPU if there is one, else in the simulator
 # make test    set up, build, and run the tests; TARGET=sm_80 or TARGET=cuda picks another target
-# make wheel   a release wheel in .whl/
+# make wheel   a wheel for this system, in .whl/
+# make release an sdist and a manylinux wheel, in dist/
 # make lint    formatters, linters and the type checker
 # make sanitize, make coverage   the tests (or TESTS=...) under ASan and UBSan; the line coverage of csrc/
 # make libfuzzer   fuzz the readers of IR, PTX and stored files, for FUZZ_SECONDS each
@@ -12,7 +13,7 @@ JOBS ?= $(shell nproc)
 PYTHON := $(VENV)/bin/python
 export PYTHONPATH := $(CURDIR)/python
 
-.PHONY: build demo test sanitize coverage libfuzzer wheel lint setup clean
+.PHONY: build demo test sanitize coverage libfuzzer wheel release lint setup clean
 
 build: setup
 	@$(MAKE) -s -f build.mk -j$(JOBS) PYTHON=$(PYTHON)
@@ -36,6 +37,9 @@ wheel: setup
 	@PYTHONPATH= $(PYTHON) -m pip wheel -q --disable-pip-version-check --no-deps --no-build-isolation -w .whl .
 	@ls -lh .whl/tilepy-*.whl
 
+release:
+	@sh scripts/release.sh
+
 lint: setup $(VENV)/.lint-tools
 	@VENV=$(VENV) JOBS=$(JOBS) sh scripts/lint.sh
 
@@ -51,4 +55,4 @@ $(VENV)/.lint-tools: scripts/requirements-lint.txt | $(VENV)/.test-tools
 	@touch $@
 
 clean:
-	rm -rf build .whl python/tilepy/_core.abi3.so python/tilepy.egg-info
+	rm -rf build dist .whl python/tilepy/_core.abi3.so python/tilepy.egg-info

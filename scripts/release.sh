@@ -1,0 +1,31 @@
+#!/bin/sh
+# Writes an sdist to dist/, and from it a manylinux_2_28 wheel. The compiler, LLVM and a glibc 2.28 sysroot come from
+# conda-forge, as the system's own need a newer glibc.
+set -eu
+cd "$(dirname "$0")/.."
+tools=$PWD/.deps/release
+if [ ! -e "$tools/.ready" ]; then
+    rm -rf "$tools"
+    sh scripts/setup.sh conda .deps/release python=3.11 pip llvmdev=22 lld=22 gxx_linux-64 sysroot_linux-64=2.28 \
+        zstd-static zlib
+    "$tools/bin/python" -m pip install -q --disable-pip-version-check auditwheel build patchelf wheel
+    touch "$tools/.ready"
+fi
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+unset PYTHONPATH
+export PATH="$tools/bin:$PATH" LLVM_CONFIG="$tools/bin/llvm-config"
+
+CC=x86_64-conda-linux-gnu-gcc LDFLAGS=-static-libgcc python -m build --outdir "$work" . >"$work/log" 2>&1 ||
+    { cat "$work/log" && exit 1; }
+
+# conda's linker points the module at its own folders, and auditwheel would copy libraries from there.
+python -m wheel unpack -d "$work/unpacked" "$work"/*.whl >/dev/null
+patchelf --remove-rpath "$work"/unpacked/*/tilepy/_core.abi3.so
+python scripts/gather_licences.py "$tools" "$work"/unpacked/*/*.dist-info/licenses llvmdev zstd-static libstdcxx-devel_linux-64
+python -m wheel pack -d "$work" "$work"/unpacked/* >/dev/null
+
+rm -rf dist
+auditwheel repair --plat manylinux_2_28_x86_64 --only-plat -w dist "$work"/*.whl
+mv "$work"/*.tar.gz dist
+ls -lh dist
