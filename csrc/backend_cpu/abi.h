@@ -15,6 +15,7 @@ typedef void CpuEntry(const uint64_t *params, const int32_t ids[6], void *scratc
 
 typedef struct CpuNeeds {
     int64_t scratch_bytes;
+    int64_t zeroed_bytes; /* at its start, before a thread runs its first program */
     int64_t flags;
     uint64_t written; /* the parameters that it stores through, as Roots */
 } CpuNeeds;

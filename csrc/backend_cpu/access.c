@@ -6,6 +6,8 @@
 #include "backend_cpu/cpu.h"
 #include "passes/coalesce.h"
 
+enum { CACHED_BYTES = 16 << 20, SHORTEST_BYPASS_BYTES = 16 };
+
 typedef struct Access {
     Cpu *k;
     const Op *op;
@@ -14,6 +16,7 @@ typedef struct Access {
     Place row;        /* its lanes are the whole row */
     Reg first;        /* the address of the row's first element, if the rows are consecutive */
     Reg consecutive;  /* whether this one is */
+    Reg number;       /* of the row */
     const Tile *tile; /* what a load fills, or what a store empties; NULL if a store evaluates its value */
     const Op *cast;   /* applied to what is loaded, or NULL */
 } Access;
@@ -24,6 +27,7 @@ static Access begin_rows(Cpu *k, const Op *op, const Rows *rows) {
     cpu_loop(k, &a.row, &rows->order, rows->bits, rows->order.bits - rows->bits);
     Place start = cpu_without_lanes(&a.row);
     a.first = rows->consecutive ? cpu_evaluate(k, op->operands[ACCESS_POINTER], &start) : NULL;
+    a.number = k->scope->index;
     a.consecutive = cpu_row_is_consecutive(k, op, rows, &a.row);
     return a;
 }
@@ -35,7 +39,7 @@ static Reg is_whole(const Access *a) {
 
 /* The row, as a tile that starts at this pointer. */
 static Tile row_at(const Access *a, Reg pointer) {
-    Tile tile = {a->scalar, a->rows.order, NULL, pointer};
+    Tile tile = {.scalar = a->scalar, .order = a->rows.order, .borrowed = pointer};
     tile.order.bits = a->rows.bits;
     return tile;
 }
@@ -187,7 +191,9 @@ static bool may_change_memory(const Op *op) {
 /* Memory must stay as it is until the last read. The store that makes that read checks for an overlap itself. */
 static bool may_borrow(Cpu *k, const Rows *rows, const Tile *tile) {
     int last = tile->buffer->busy_until;
-    if (!rows->consecutive || rows->bits != rows->order.bits)
+    const Usage *usage = &k->usage[k->ops.at[k->now]->results[0]->id];
+    bool has_rows = rows->bits < rows->order.bits;
+    if (!rows->consecutive || (has_rows && (!usage->feeds_dot || rows->bits < k->lane_bits)))
         return false;
     for (int at = k->now + 1; at < last; at++)
         if (may_change_memory(k->ops.at[at]))
@@ -196,8 +202,8 @@ static bool may_borrow(Cpu *k, const Rows *rows, const Tile *tile) {
     if (last == k->now || !may_change_memory(reader))
         return true;
     Rows written = cpu_rows_of(k, reader);
-    return reader->code == OP_STORE && written.consecutive && written.bits == written.order.bits &&
-           !k->usage[k->ops.at[k->now]->results[0]->id].is_address;
+    return !has_rows && reader->code == OP_STORE && written.consecutive && written.bits == written.order.bits &&
+           !usage->is_address;
 }
 
 static void copy_whole_row(const Access *a) {
@@ -216,8 +222,9 @@ static void load_rows(Cpu *k, const Op *op, const Rows *rows, Tile *tile, const 
     Access a = begin_rows(k, op, rows);
     a.tile = tile;
     a.cast = cast;
+    cpu_note_row(k, op, a.number, a.first);
     Reg whole = is_whole(&a), start = cpu_variable(k, k->pointer);
-    cpu_set(k, start, cpu_tile_start(k, tile));
+    cpu_set(k, start, cpu_tile_address(k, tile, &a.row));
     Branch branch = cpu_if(k, whole, ODDS_EVEN);
     if (borrows)
         cpu_set(k, start, cpu_pointer(k, a.first));
@@ -227,8 +234,15 @@ static void load_rows(Cpu *k, const Op *op, const Rows *rows, Tile *tile, const 
     if (!cpu_is_true(whole))
         move_broken_row(&a);
     cpu_end_if(k, &branch);
+    Order numbers = {.bits = rows->order.bits - rows->bits};
+    if (borrows && numbers.bits) {
+        tile->rows = cpu_new_tile(k, TY_I64, &numbers, tile->buffer->busy_until);
+        tile->row_bits = rows->bits;
+        Reg slot = cpu_advance(k, cpu_tile_start(k, tile->rows), with_int(k->e, LLVMMul, a.number, 8));
+        cpu_store(k, LLVMBuildPtrToInt(k->e->b, cpu_get(k, start), k->e->i64, ""), slot);
+    }
     cpu_end_sweep(k);
-    if (borrows)
+    if (borrows && !numbers.bits)
         tile->borrowed = cpu_get(k, start);
 }
 
@@ -261,8 +275,8 @@ void cpu_lower_load(Cpu *k, Op *op) {
     bool borrows = !cast && cpu_same_order(&loaded->order, &rows.order, order.bits) && may_borrow(k, &rows, loaded);
     load_rows(k, op, &rows, loaded, cast, borrows);
     if (!directly)
-        cpu_transpose(k, tile, loaded);
-    else if (borrows)
+        cpu_transpose(k, tile, loaded, NULL);
+    else if (tile->borrowed)
         PUSH(&k->c->s, k->borrowed, result);
     k->tiles[result->id] = tile;
 }
@@ -289,13 +303,65 @@ static Reg spares_borrowed(const Access *a) {
     return spares;
 }
 
-static void store_row(Access *a, const Tile *spare) {
+/* Whether the launch writes so much that the caches would only lose by it. */
+static Reg overflows_caches(Cpu *k, const Op *store) {
+    Emit *e = k->e;
+    Reg bytes = LLVMConstReal(e->f32, (double)type_elements(store->operands[ACCESS_VALUE]->type) * access_bytes(store));
+    for (int axis = 0; axis < 3; axis++)
+        bytes = binary(e, LLVMFMul, bytes, LLVMBuildSIToFP(e->b, k->ids[3 + axis], e->f32, ""));
+    for (const Op *loop = store->parent->owner; loop != k->c->kernel; loop = loop->parent->owner) {
+        Reg bounds[FOR_INITIAL];
+        for (int i = 0; loop->code == OP_FOR && i < FOR_INITIAL; i++)
+            bounds[i] = LLVMBuildSIToFP(e->b, k->scalars[loop->operands[i]->id], e->f32, "");
+        if (loop->code == OP_FOR)
+            bytes =
+                binary(e, LLVMFMul, bytes,
+                       binary(e, LLVMFDiv, binary(e, LLVMFSub, bounds[FOR_STOP], bounds[FOR_START]), bounds[FOR_STEP]));
+    }
+    return test_float(e, LLVMRealOGE, bytes, CACHED_BYTES);
+}
+
+/* Such stores need no read of the line first, if they fill it; and they have no order, so no program may see them. */
+static Reg bypasses_caches(const Access *a, Reg whole, Reg overflows) {
+    Cpu *k = a->k;
+    int64_t row_bytes = (int64_t)scalar_bytes(a->scalar) << a->rows.bits;
+    if (row_bytes < CACHE_LINE || scalar_bytes(a->scalar) << a->rows.lane_bits < SHORTEST_BYPASS_BYTES ||
+        k->roots[a->op->operands[ACCESS_POINTER]->id] & k->cached_roots)
+        return emit_const(k->e, TY_I1, 0);
+    Reg offset = with_int(k->e, LLVMAnd, a->first, CACHE_LINE - 1);
+    return cpu_both(k, cpu_both(k, overflows, whole), test_int(k->e, LLVMIntEQ, offset, 0));
+}
+
+static void write_vector(Cpu *k, Reg value, Reg pointer, Reg bypasses) {
+    Emit *e = k->e;
+    if (LLVMIsNull(bypasses)) {
+        cpu_store(k, value, pointer);
+        return;
+    }
+    Branch branch = cpu_if(k, bypasses, ODDS_EVEN);
+    Reg store = cpu_store(k, value, pointer);
+    LLVMMetadataRef yes = LLVMMDNodeInContext2(e->context, (LLVMMetadataRef[]){LLVMValueAsMetadata(emit_i32(e, 1))}, 1);
+    LLVMSetAlignment(store, MIN(LLVMGetAlignment(store) * (unsigned)cpu_lanes(value), CACHE_LINE));
+    LLVMSetMetadata(store, LLVMGetMDKindIDInContext(e->context, "nontemporal", strlen("nontemporal")),
+                    LLVMMetadataAsValue(e->context, yes));
+    LLVMSetVolatile(store, true); /* or LLVM merges the two stores */
+    cpu_else(k, &branch);
+    cpu_store(k, value, pointer);
+    cpu_end_if(k, &branch);
+}
+
+static void store_row(Access *a, const Tile *spare, Reg overflows) {
     Cpu *k = a->k;
     Reg whole = is_whole(a);
     whole = cpu_both(k, whole, spares_borrowed(a));
+    Reg bypasses = bypasses_caches(a, whole, overflows),
+        nowhere = LLVMBuildPtrToInt(k->e->b, k->scratch, k->e->i64, "");
+    cpu_note_row(k, a->op, a->number, choose(k->e, bypasses, nowhere, a->first));
     Tile destination = row_at(a, choose(k->e, whole, cpu_pointer(k, a->first), cpu_tile_start(k, spare)));
     Place place = cpu_along_row(k, &a->rows, &a->row, a->rows.lane_bits);
-    cpu_write(k, &destination, &place, cpu_evaluate(k, a->op->operands[ACCESS_VALUE], &place));
+    cpu_prefetch(k);
+    Reg value = cpu_evaluate_lanes(k, a->op->operands[ACCESS_VALUE], &place);
+    write_vector(k, value, cpu_tile_address(k, &destination, &place), bypasses);
     cpu_end_loop(k);
     if (cpu_is_true(whole))
         return;
@@ -307,11 +373,12 @@ static void store_row(Access *a, const Tile *spare) {
 
 void cpu_lower_store(Cpu *k, Op *op) {
     Rows rows = cpu_rows_of(k, op);
+    Reg overflows = rows.consecutive ? overflows_caches(k, op) : NULL;
     Access a = begin_rows(k, op, &rows);
     if (rows.consecutive) {
         Order row = rows.order;
         row.bits = rows.bits;
-        store_row(&a, cpu_new_tile(k, a.scalar, &row, k->now));
+        store_row(&a, cpu_new_tile(k, a.scalar, &row, k->now), overflows);
     } else {
         move_broken_row(&a);
     }

@@ -125,8 +125,12 @@ void cpu_lower_atomic(Cpu *k, Op *op) {
         LLVMBuildFence(e->b, LLVMAtomicOrderingRelease, false, "");
     Place row = cpu_lanes_of(&rows.order, rows.bits);
     cpu_loop(k, &row, &rows.order, rows.bits, rows.order.bits - rows.bits);
+    Place start = cpu_without_lanes(&row);
+    if (rows.consecutive)
+        cpu_note_row(k, op, k->scope->index, cpu_evaluate(k, op->operands[ACCESS_POINTER], &start));
     Reg consecutive = cpu_row_is_consecutive(k, op, &rows, &row);
     Place place = cpu_along_row(k, &rows, &row, rows.lane_bits);
+    cpu_prefetch(k);
     Reg old = update_vector(&a, &place, consecutive);
     if (tile)
         cpu_write(k, tile, &place, old);

@@ -10,6 +10,7 @@
 #include "backend_cpu/targets.h"
 #include "lower/arithmetic.h"
 #include "passes/facts.h"
+#include "passes/roots.h"
 
 enum { MAX_LANE_BITS = 6, MAX_LANES = 1 << MAX_LANE_BITS };
 
@@ -42,15 +43,20 @@ typedef struct Tile {
     Order order;
     Buffer *buffer;
     Reg borrowed; /* if not NULL, where the elements are: in the buffer, or still in the memory that a load names */
+    /* If not NULL, the address of each row, which is the first `row_bits` of the order; that may be borrowed too. */
+    const struct Tile *rows;
+    int row_bits;
 } Tile;
 
 typedef struct Usage {
     bool stored;
-    bool ends_chain; /* stored to keep an expression shallow, so nothing looks through it */
-    bool is_address; /* part of a pointer or a mask */
-    int weight;      /* roughly, the instructions that evaluating it takes */
+    bool ends_chain;  /* stored to keep an expression shallow, so nothing looks through it */
+    bool is_address;  /* part of a pointer or a mask */
+    int weight;       /* roughly, the instructions that evaluating it takes */
+    int fused_weight; /* the same, now that it is known which operands are stored */
     int last_read;
-    const Op *dot; /* the one whose right operand it is */
+    bool feeds_dot; /* a factor is evaluated from it, in its own region */
+    const Op *dot;  /* a dot in an inner loop whose right operand it is */
 } Usage;
 
 /* A loop or a branch inside the lowering of one op, and what was evaluated there. */
@@ -76,13 +82,14 @@ typedef struct Cpu {
     Reg trips;                   /* a variable that counts those of `while` loops */
     LLVMTypeRef pointer;
     int lane_bits; /* of a native vector of 32-bit elements */
-    int64_t needs; /* CpuNeeds.flags */
+    CpuNeeds needs;
 
     /* By Value.id. */
     Usage *usage;
     Reg *scalars;
     Tile **tiles;
     struct Steps **steps;
+    Roots *roots;
     /* By Op.id. Ops are numbered in program order; an op ends with the last one inside it. */
     int *starts, *ends;
     Reg *stencils;
@@ -90,11 +97,12 @@ typedef struct Cpu {
     OpList ops; /* by number */
     int now;
 
+    Roots cached_roots; /* that the kernel reads; all, if it has atomics */
     OpList *users;
     Facts *facts;
     VEC(Buffer *) buffers; /* in use, by offset */
     VEC(Value *) borrowed;
-    int64_t scratch_bytes;
+    VEC(struct Stream *) streams;
     Scope *scope;
     VEC(Counter) counters;
 } Cpu;
@@ -203,6 +211,8 @@ Tile *cpu_new_tile(Cpu *k, Scalar scalar, const Order *order, int until);
 Tile *cpu_define_tile(Cpu *k, Value *value, const Order *order, Value *source);
 /* The tile of a value that is read for the last time now, and may be overwritten; or NULL. */
 Tile *cpu_dying_tile(Cpu *k, const Value *value);
+/* The tile in which the loop around the value carries it to the next trip, or NULL. */
+Tile *cpu_carrying_tile(const Cpu *k, const Value *value);
 void cpu_release_buffers(Cpu *k);
 int64_t cpu_tile_bytes(const Tile *tile);
 void cpu_positions(const Order *order, int8_t *positions); /* the inverse, with -1 for bits that it lacks */
@@ -214,8 +224,8 @@ void cpu_write(Cpu *k, const Tile *tile, const Place *place, Reg value);
 
 /* ---- transpose.c ---- */
 
-/* Copies between two orders of the same index bits. */
-void cpu_transpose(Cpu *k, const Tile *to, const Tile *from);
+/* Copies between two orders of the same index bits. `to` may have fewer: `part` then gives the others. */
+void cpu_transpose(Cpu *k, const Tile *to, const Tile *from, const Place *part);
 
 /* ---- evaluate.c ---- */
 
@@ -263,6 +273,15 @@ Reg cpu_row_is_unmasked(Cpu *k, const Op *access, const Place *row);
 /* Opens the loop along a row. */
 Place cpu_along_row(Cpu *k, const Rows *rows, const Place *row, int lane_bits);
 
+/* ---- streams.c ---- */
+
+/* Comes before all other tiles. Returns CpuNeeds.zeroed_bytes. */
+int64_t cpu_find_streams(Cpu *k);
+void cpu_note_row(Cpu *k, const Op *access, Reg row, Reg address);
+/* Goes in the innermost loop of an op, once. */
+void cpu_prefetch(Cpu *k);
+void cpu_ask_for(Cpu *k, Reg pointer, bool first_cache);
+
 /* ---- The ops: access.c, atomics.c, reduce.c, irregular.c, dot.c, debug.c ---- */
 
 void cpu_lower_load(Cpu *k, Op *op);
@@ -275,6 +294,7 @@ void cpu_lower_histogram(Cpu *k, Op *op);
 void cpu_lower_map(Cpu *k, Op *op);
 void cpu_lower_dot(Cpu *k, Op *op);
 Order cpu_panel_order(Cpu *k, const Op *dot); /* of its right operand */
+Order cpu_sum_order(Cpu *k, const Op *dot);   /* of its result, where a loop carries that */
 void cpu_lower_print(Cpu *k, Op *op);
 void cpu_lower_assert(Cpu *k, Op *op);
 void cpu_lower_special(Cpu *k, Op *op);

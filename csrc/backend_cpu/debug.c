@@ -50,7 +50,7 @@ static void print_line(Cpu *k, const Op *op, int operand, Reg index, Reg element
 
 void cpu_lower_print(Cpu *k, Op *op) {
     int shown = op->operand_count - (int)op->attr[PRINT_MASKED];
-    k->needs |= NEEDS_ORDER;
+    k->needs.flags |= NEEDS_ORDER;
     if (!shown)
         print_line(k, op, 0, NULL, NULL);
     for (int i = 0; i < shown; i++) {

@@ -3,7 +3,7 @@
  * panel. Narrow factors go as words of neighbours along the depth. */
 #include "backend_cpu/cpu.h"
 
-enum { MOST_ROWS = 12, MOST_VECTORS = 4, UNROLLED_STEPS = 4 };
+enum { MOST_ROWS = 12, MOST_VECTORS = 4, UNROLLED_STEPS = 4, UNROLLED_WEIGHT = 48, FIRST_CACHE_BYTES = 32 << 10 };
 
 typedef struct Shape {
     int row_bits, depth_bits, column_bits, batch_bits;
@@ -18,11 +18,13 @@ typedef struct Dot {
     const Op *op;
     Shape shape;
     Scalar factor, sum;
-    Tile left, right;
+    Tile left;
+    const Tile *right; /* all its panels, if it is stored so; else NULL */
+    const Tile *panel; /* else the room for one */
     const Tile *result;
-    int64_t row_stride, step_stride; /* of the left operand, in bytes */
-    Place place;                     /* in the result, without the row and the vector */
-    Reg batch, panel;
+    int64_t step_stride; /* of the left operand, in bytes */
+    int batch, columns;  /* the counters of the batch and of the panel */
+    Reg panel_start;
     Reg corrections[MOST_VECTORS]; /* see `bias_left` */
 } Dot;
 
@@ -61,11 +63,26 @@ Order cpu_panel_order(Cpu *k, const Op *dot) {
     return order;
 }
 
-static Tile in_order(Cpu *k, const Tile *tile, const Order *order) {
-    if (cpu_same_order(&tile->order, order, order->bits))
-        return *tile;
+Order cpu_sum_order(Cpu *k, const Op *dot) {
+    Shape s = shape_of(k, dot);
+    Order order = {0};
+    int batch = s.column_bits + s.row_bits;
+    append_bits(&order, 0, s.panel_bits);
+    append_bits(&order, s.column_bits, batch);
+    append_bits(&order, s.panel_bits, s.column_bits);
+    append_bits(&order, batch, batch + s.batch_bits);
+    return order;
+}
+
+static void bind_bits(Place *place, int first, int end, int counter) {
+    Order order = {0};
+    append_bits(&order, first, end);
+    cpu_bind(place, &order, 0, order.bits, counter);
+}
+
+static Tile copy_in_order(Cpu *k, const Tile *tile, const Order *order) {
     Tile *copy = cpu_new_tile(k, tile->scalar, order, k->now);
-    cpu_transpose(k, copy, tile);
+    cpu_transpose(k, copy, tile, NULL);
     return *copy;
 }
 
@@ -80,20 +97,63 @@ static void bias_left(Dot *d) {
     d->left = *biased;
 }
 
-static void arrange_operands(Dot *d) {
+static void arrange_left(Dot *d) {
     Cpu *k = d->k;
     const Shape *s = &d->shape;
     Value *left = d->op->operands[0];
-    Order by_rows = cpu_row_major(left->type), panels = cpu_panel_order(k, d->op);
+    Order by_rows = cpu_row_major(left->type);
     Order by_columns = cpu_order_first(&by_rows, type_axis_mask(left->type, left->type->rank - 2));
     cpu_as_tile(k, left, &d->left);
-    bool transposed = !s->word_bits && cpu_same_order(&d->left.order, &by_columns, by_rows.bits);
-    d->left = in_order(k, &d->left, transposed ? &by_columns : &by_rows);
-    d->row_stride = (int64_t)scalar_bytes(d->factor) << (transposed ? 0 : s->depth_bits);
+    bool transposed = !s->word_bits && !d->left.rows && cpu_same_order(&d->left.order, &by_columns, by_rows.bits);
+    bool has_long_rows = !d->left.rows || d->left.row_bits >= s->depth_bits;
+    if (!transposed && !(has_long_rows && cpu_same_order(&d->left.order, &by_rows, s->depth_bits)))
+        d->left = copy_in_order(k, &d->left, &by_rows);
     d->step_stride = (int64_t)scalar_bytes(d->sum) << (transposed ? s->row_bits : 0);
-    d->right = in_order(k, k->tiles[d->op->operands[1]->id], &panels);
     if (d->factor == TY_I8)
         bias_left(d);
+}
+
+static void arrange_right(Dot *d) {
+    Cpu *k = d->k;
+    const Tile *stored = k->tiles[d->op->operands[1]->id];
+    Order order = cpu_panel_order(k, d->op);
+    if (stored && !stored->rows && !stored->borrowed && cpu_same_order(&stored->order, &order, order.bits)) {
+        d->right = stored;
+    } else {
+        order.bits = d->shape.panel_bits + d->shape.depth_bits;
+        d->panel = cpu_new_tile(k, d->factor, &order, k->now);
+    }
+}
+
+/* Each panel is made just before its use, so it never leaves the first cache. */
+static Reg make_panel(const Dot *d) {
+    Cpu *k = d->k;
+    const Shape *s = &d->shape;
+    Value *right = d->op->operands[1];
+    Place part = {0};
+    bind_bits(&part, s->panel_bits, s->column_bits, d->columns);
+    bind_bits(&part, s->column_bits + s->depth_bits, type_index_bits(right->type), d->batch);
+    if (d->right)
+        return cpu_tile_address(k, d->right, &part);
+    const Order *order = &d->panel->order;
+    Tile source;
+    if (cpu_as_tile(k, right, &source) && !cpu_same_order(&source.order, order, s->word_bits + s->lane_bits)) {
+        cpu_transpose(k, d->panel, &source, &part);
+        return cpu_tile_start(k, d->panel);
+    }
+    int wide = s->word_bits + s->panel_bits;
+    part.lane_bits = MIN(k->lane_bits, wide);
+    cpu_bind(&part, order, 0, part.lane_bits, LANE);
+    int unrolled = k->usage[right->id].fused_weight <= UNROLLED_WEIGHT ? MIN(wide, part.lane_bits + 2) : part.lane_bits;
+    cpu_loop(k, &part, order, unrolled, order->bits - unrolled);
+    for (int v = 0; v < 1 << (unrolled - part.lane_bits); v++) {
+        part.flip = 0;
+        for (int i = part.lane_bits; i < unrolled; i++)
+            part.flip |= (uint32_t)(v >> (i - part.lane_bits) & 1) << order->at[i];
+        cpu_write(k, d->panel, &part, cpu_evaluate(k, right, &part));
+    }
+    cpu_end_loop(k);
+    return cpu_tile_start(k, d->panel);
 }
 
 /* ---- The arithmetic ---- */
@@ -146,7 +206,7 @@ static void find_corrections(Dot *d) {
         cpu_set(k, sums[v], emit_i32(k->e, 0));
     }
     cpu_loop_over(k, 0, steps_of(d), 1, d->shape.depth_bits);
-    Reg start = advanced(k, d->panel, k->scope->index, (int64_t)scalar_bytes(d->sum) << d->shape.panel_bits);
+    Reg start = advanced(k, d->panel_start, k->scope->index, (int64_t)scalar_bytes(d->sum) << d->shape.panel_bits);
     for (int v = 0; v < vectors_of(d); v++)
         cpu_set(k, sums[v], multiply_add(d, bias, load_right(d, start, v), cpu_get(k, sums[v])));
     cpu_end_loop(k);
@@ -159,36 +219,63 @@ static void find_corrections(Dot *d) {
 typedef struct Block {
     int rows;
     int counters[MOST_ROWS];
+    Reg lefts[MOST_ROWS]; /* where each row starts */
     Reg sums[MOST_ROWS][MOST_VECTORS];
 } Block;
 
 static Place place_in(const Dot *d, const Block *block, int row, int vector) {
-    Place place = d->place;
-    cpu_bind(&place, &d->result->order, d->shape.column_bits, d->shape.row_bits, block->counters[row]);
+    const Shape *s = &d->shape;
+    Place place = {.lane_bits = s->lane_bits};
+    bind_bits(&place, 0, s->lane_bits, LANE);
+    bind_bits(&place, s->panel_bits, s->column_bits, d->columns);
+    bind_bits(&place, s->column_bits, s->column_bits + s->row_bits, block->counters[row]);
+    bind_bits(&place, s->column_bits + s->row_bits, d->result->order.bits, d->batch);
     place.flip = (uint32_t)vector << d->shape.lane_bits;
     return place;
 }
 
-static void multiply_step(const Dot *d, Block *block, Reg left, Reg right) {
+static Reg left_row(const Dot *d, int counter) {
+    const Shape *s = &d->shape;
+    Place place = {0};
+    bind_bits(&place, s->depth_bits, s->depth_bits + s->row_bits, counter);
+    bind_bits(&place, s->depth_bits + s->row_bits, d->left.order.bits, d->batch);
+    return cpu_tile_address(d->k, &d->left, &place);
+}
+
+/* In the order of cpu_sum_order, the next block follows this one. */
+static void prefetch_next_block(const Dot *d, const Block *block, int64_t trips) {
     Cpu *k = d->k;
+    int64_t bytes = (int64_t)block->rows * scalar_bytes(d->sum) << d->shape.panel_bits;
+    int64_t lines = (bytes / CACHE_LINE + trips - 1) / trips, step = k->scope->step;
+    Order order = cpu_sum_order(k, d->op);
+    if (cpu_tile_bytes(d->result) < FIRST_CACHE_BYTES || !cpu_same_order(&order, &d->result->order, order.bits))
+        return;
+    Place place = place_in(d, block, 0, 0);
+    int64_t stride = MIN(lines * CACHE_LINE, round_up(bytes / trips, step));
+    Reg start = advanced(k, cpu_tile_address(k, d->result, &place), k->scope->index, stride / step);
+    for (int i = 0; i < lines; i++)
+        cpu_ask_for(k, cpu_advance(k, start, emit_i64(k->e, bytes + i * CACHE_LINE)), true);
+}
+
+static void multiply_step(const Dot *d, Block *block, Reg step) {
+    Cpu *k = d->k;
+    Reg right = advanced(k, d->panel_start, step, (int64_t)scalar_bytes(d->sum) << d->shape.panel_bits);
     Reg columns[MOST_VECTORS];
     for (int v = 0; v < vectors_of(d); v++)
         columns[v] = load_right(d, right, v);
     for (int row = 0; row < block->rows; row++) {
-        Reg x = cpu_load(k, d->sum, 1, cpu_advance(k, left, emit_i64(k->e, row * d->row_stride)));
+        Reg x = cpu_load(k, d->sum, 1, advanced(k, block->lefts[row], step, d->step_stride));
         x = cpu_spread(k, x, 1 << d->shape.lane_bits);
         for (int v = 0; v < vectors_of(d); v++)
             block->sums[row][v] = multiply_add(d, x, columns[v], block->sums[row][v]);
     }
 }
 
-static void multiply_block(const Dot *d, Block *block, Reg first_row) {
+static void multiply_block(const Dot *d, Block *block) {
     Cpu *k = d->k;
     Emit *e = k->e;
     const Shape *s = &d->shape;
-    int64_t unrolled = MIN(UNROLLED_STEPS, steps_of(d)), right_stride = (int64_t)scalar_bytes(d->sum) << s->panel_bits;
-    Reg left = advanced(k, cpu_tile_start(k, &d->left), d->batch, cpu_tile_bytes(&d->left) >> s->batch_bits);
-    left = advanced(k, left, first_row, d->row_stride);
+    int64_t unrolled = MIN(UNROLLED_STEPS, steps_of(d));
     Reg variables[MOST_ROWS][MOST_VECTORS];
     for (int row = 0; row < block->rows; row++)
         for (int v = 0; v < vectors_of(d); v++) {
@@ -196,14 +283,14 @@ static void multiply_block(const Dot *d, Block *block, Reg first_row) {
             cpu_set(k, variables[row][v], block->sums[row][v]);
         }
     cpu_loop_over(k, 0, steps_of(d), unrolled, s->depth_bits);
-    left = advanced(k, left, k->scope->index, d->step_stride);
-    Reg right = advanced(k, d->panel, k->scope->index, right_stride);
+    if (!k->scope->outer->first)
+        cpu_prefetch(k);
+    prefetch_next_block(d, block, steps_of(d) / unrolled);
     for (int row = 0; row < block->rows; row++)
         for (int v = 0; v < vectors_of(d); v++)
             block->sums[row][v] = cpu_get(k, variables[row][v]);
     for (int i = 0; i < unrolled; i++)
-        multiply_step(d, block, advanced(k, left, emit_i64(e, i), d->step_stride),
-                      advanced(k, right, emit_i64(e, i), right_stride));
+        multiply_step(d, block, LLVMBuildNUWAdd(e->b, k->scope->index, emit_i64(e, i), ""));
     for (int row = 0; row < block->rows; row++)
         for (int v = 0; v < vectors_of(d); v++)
             cpu_set(k, variables[row][v], block->sums[row][v]);
@@ -220,12 +307,13 @@ static void multiply_rows(const Dot *d, int64_t first, int64_t end, int rows) {
     for (int row = 0; row < rows; row++) {
         Reg own = LLVMBuildNUWAdd(k->e->b, first_row, emit_i64(k->e, row), "");
         block.counters[row] = cpu_add_counter(k, own, d->shape.row_bits);
+        block.lefts[row] = left_row(d, block.counters[row]);
         for (int v = 0; v < vectors_of(d); v++) {
             Place place = place_in(d, &block, row, v);
             block.sums[row][v] = cpu_evaluate_lanes(k, d->op->operands[2], &place);
         }
     }
-    multiply_block(d, &block, first_row);
+    multiply_block(d, &block);
     for (int row = 0; row < rows; row++)
         for (int v = 0; v < vectors_of(d); v++) {
             Place place = place_in(d, &block, row, v);
@@ -239,17 +327,16 @@ void cpu_lower_dot(Cpu *k, Op *op) {
     Value *result = op->results[0];
     Dot d = {.k = k, .op = op, .shape = shape_of(k, op), .factor = op->operands[0]->type->scalar};
     const Shape *s = &d.shape;
-    Order order = cpu_row_major(result->type);
+    const Tile *carrying = cpu_carrying_tile(k, result);
+    Order order = carrying ? carrying->order : cpu_row_major(result->type);
     d.sum = result->type->scalar;
-    arrange_operands(&d);
+    arrange_left(&d);
+    arrange_right(&d);
     Tile *tile = cpu_define_tile(k, result, &order, op->operands[2]);
     d.result = tile;
-    d.place = cpu_lanes_of(&order, s->lane_bits);
-    cpu_loop(k, &d.place, &order, s->column_bits + s->row_bits, s->batch_bits);
-    d.batch = k->scope->index;
-    d.panel = advanced(k, cpu_tile_start(k, &d.right), d.batch, cpu_tile_bytes(&d.right) >> s->batch_bits);
-    cpu_loop(k, &d.place, &order, s->panel_bits, s->column_bits - s->panel_bits);
-    d.panel = advanced(k, d.panel, k->scope->index, (int64_t)scalar_bytes(d.factor) << (s->panel_bits + s->depth_bits));
+    d.batch = cpu_loop_over(k, 0, 1 << s->batch_bits, 1, s->batch_bits);
+    d.columns = cpu_loop_over(k, 0, 1 << (s->column_bits - s->panel_bits), 1, s->column_bits - s->panel_bits);
+    d.panel_start = make_panel(&d);
     if (d.factor == TY_I8)
         find_corrections(&d);
     int64_t rows = (int64_t)1 << s->row_bits, rest = rows % s->block_rows;

@@ -142,10 +142,11 @@ void cpu_fill(Cpu *k, const Tile *tile, Value *value) {
     Tile source;
     if (cpu_as_tile(k, value, &source)) {
         if (source.buffer != tile->buffer)
-            cpu_transpose(k, tile, &source);
+            cpu_transpose(k, tile, &source, NULL);
         return;
     }
     Place place = cpu_sweep(k, value->type, &tile->order, k->lane_bits);
+    cpu_prefetch(k);
     cpu_write(k, tile, &place, cpu_evaluate(k, value, &place));
     cpu_end_sweep(k);
 }

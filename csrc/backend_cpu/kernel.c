@@ -1,7 +1,6 @@
 /* Walks the kernel: control flow becomes basic blocks, scalars are computed where they stand, and every other op goes
  * to its lowering. */
 #include "backend_cpu/cpu.h"
-#include "passes/roots.h"
 
 /* A block that several branches reach, and where they leave what they pass. */
 typedef struct Landing {
@@ -15,10 +14,9 @@ typedef struct Landing {
 static void lower_region(Cpu *k, Region *region);
 
 /* A loop's first values may bring their own tiles, if nothing else needs those. */
-static Tile *tile_to_take_over(Cpu *k, Value *const *initial, int count, int index) {
+static Tile *tile_to_take_over(Cpu *k, Value *const *initial, int count, int index, const Order *order) {
     Tile *tile = cpu_dying_tile(k, initial[index]);
-    Order order = cpu_row_major(initial[index]->type);
-    if (!tile || !cpu_same_order(&tile->order, &order, order.bits))
+    if (!tile || !cpu_same_order(&tile->order, order, order->bits))
         return NULL;
     for (int i = 0; i < count; i++)
         if (i != index && cpu_reading(k, initial[i], tile->buffer))
@@ -36,8 +34,11 @@ static Landing *new_landing(Cpu *k, const Op *op, Value **values, int count, Val
             landing->variables[i] = cpu_variable(k, cpu_type(k, type->scalar));
             continue;
         }
-        Order order = cpu_row_major(type);
-        Tile *tile = initial ? tile_to_take_over(k, initial, count, i) : NULL;
+        const Op *next = initial ? op->regions[0]->last : NULL;
+        const Op *dot =
+            next && next->code == OP_NEXT && next->target == op ? value_from(next->operands[i], OP_DOT) : NULL;
+        Order order = dot ? cpu_sum_order(k, dot) : cpu_row_major(type);
+        Tile *tile = initial ? tile_to_take_over(k, initial, count, i, &order) : NULL;
         tile = landing->tiles[i] = tile ? tile : cpu_new_tile(k, type->scalar, &order, k->now);
         tile->buffer->reserved_until = MAX(tile->buffer->reserved_until, k->ends[op->id] + 1);
     }
@@ -61,7 +62,7 @@ static void pass_values(Cpu *k, const Landing *landing, Value *const *operands) 
     }
     for (int i = 0; i < landing->count; i++)
         if (copies[i])
-            cpu_transpose(k, landing->tiles[i], copies[i]);
+            cpu_transpose(k, landing->tiles[i], copies[i], NULL);
 }
 
 static void continue_in(Cpu *k, LLVMBasicBlockRef block) {
@@ -152,7 +153,7 @@ static bool watches_memory(const Op *loop) {
 static void let_others_in(Cpu *k, const Op *loop) {
     Emit *e = k->e;
     if (watches_memory(loop)) {
-        k->needs |= NEEDS_PEERS;
+        k->needs.flags |= NEEDS_PEERS;
         emit_call(e, "tilepy_wait", e->none, 1, &k->worker);
         return;
     }
@@ -339,20 +340,20 @@ static void begin_function(Cpu *k) {
     cpu_set(k, k->trips, emit_i64(e, 0));
 }
 
-/* A pointer of unknown origin counts for no parameter. */
-static Roots written_roots(Compile *c) {
-    const Roots *roots = roots_find(c);
+/* A pointer of unknown origin counts as writing no parameter. */
+static Roots find_written_roots(Cpu *k) {
     Roots written = 0;
-    FOR_OPS_DEEP (op, c->kernel)
-        if (op_is(op, WRITES) && roots[op->operands[ACCESS_POINTER]->id] != UINT64_MAX)
-            written |= roots[op->operands[ACCESS_POINTER]->id];
+    FOR_OPS_DEEP (op, k->c->kernel) {
+        Roots roots = op_is(op, ACCESS) ? k->roots[op->operands[ACCESS_POINTER]->id] : 0;
+        written |= op_is(op, WRITES) && roots != UINT64_MAX ? roots : 0;
+        k->cached_roots |= op->code == OP_LOAD ? roots : op_is(op, READS) || op->code == OP_BARRIER ? UINT64_MAX : 0;
+    }
     return written;
 }
 
 static void publish_needs(Cpu *k) {
     Emit *e = k->e;
-    CpuNeeds contents = {k->scratch_bytes, k->needs, written_roots(k->c)};
-    Reg needs = LLVMConstStringInContext2(e->context, (const char *)&contents, sizeof contents, true);
+    Reg needs = LLVMConstStringInContext2(e->context, (const char *)&k->needs, sizeof k->needs, true);
     Reg global = LLVMAddGlobal(e->module, LLVMTypeOf(needs), CPU_NEEDS_SYMBOL);
     LLVMSetInitializer(global, needs);
     LLVMSetGlobalConstant(global, true);
@@ -370,6 +371,7 @@ void cpu_lower_kernel(Emit *e) {
              .scalars = NEW_ARRAY(s, Reg, c->value_count),
              .tiles = NEW_ARRAY(s, Tile *, c->value_count),
              .steps = NEW_ARRAY(s, struct Steps *, c->value_count),
+             .roots = roots_find(c),
              .starts = NEW_ARRAY(s, int, c->op_count),
              .ends = NEW_ARRAY(s, int, c->op_count),
              .stencils = NEW_ARRAY(s, Reg, c->op_count),
@@ -381,6 +383,8 @@ void cpu_lower_kernel(Emit *e) {
     for (int i = ZERO; i <= LANE; i++)
         PUSH(s, k.counters, (Counter){0});
     cpu_find_usage(&k);
+    k.needs.written = find_written_roots(&k);
+    k.needs.zeroed_bytes = cpu_find_streams(&k);
     begin_function(&k);
     Landing *end = open_exit(&k, c->kernel);
     lower_region(&k, c->kernel->regions[0]);

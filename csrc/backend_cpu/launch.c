@@ -169,6 +169,7 @@ static void work(Team *team, int number, Pace *pace) {
         stop(team, (CpuOutcome){.end = CPU_NO_MEMORY});
         return;
     }
+    memset(scratch->room, 0, (size_t)team->launch->kernel->needs.zeroed_bytes);
     Worker worker;
     memset(&worker, 0, offsetof(Worker, exit));
     worker.team = team;
@@ -178,6 +179,8 @@ static void work(Team *team, int number, Pace *pace) {
     Worker *outer = faults_watch(&worker);
     run_guarded(&worker, scratch->room, pace);
     faults_watch(outer);
+    if (team->programs > 1)
+        atomic_thread_fence(memory_order_seq_cst); /* stores that bypass the caches need it */
     return_scratch(scratch);
 }
 

@@ -22,8 +22,13 @@ static void replace(Builder *b, Op *op, Value *const *operands, Scalar result, c
 static void promote_arithmetic(Builder *b, Op *op) {
     Scalar wide = op->code == OP_FMA ? TY_F64 : TY_F32;
     Value *operands[3] = {0};
-    for (int i = 0; i < op->operand_count; i++)
-        operands[i] = cast(b, op->operands[i], wide);
+    bool fuses = b->c->options.fuse_multiply_add && (op->code == OP_FADD || op->code == OP_FSUB);
+    for (int i = 0; i < op->operand_count; i++) {
+        const Op *rounding = value_from(ir_current(op->operands[i]), OP_FCAST);
+        bool is_product = value_from(op->operands[i], OP_FMUL) && rounding;
+        operands[i] = cast(b, fuses && is_product ? rounding->operands[0] : op->operands[i], wide);
+        fuses &= !is_product;
+    }
     replace(b, op, operands, op->code == OP_FCMP ? TY_I1 : wide, op->code == OP_FDIV ? ATTRS(1) : op->attr);
 }
 

@@ -44,6 +44,7 @@ static void open_outer_loop(Combining *c) {
 static Reg open_inner_loop(Combining *c) {
     Cpu *k = c->k;
     cpu_loop(k, &c->place, &c->order, c->lane_bits, c->inner_bits);
+    cpu_prefetch(k);
     for (int i = 0; i < c->count; i++)
         c->args[c->count + i] = cpu_evaluate_lanes(k, c->op->operands[i], &c->place);
     return test_int(k->e, LLVMIntNE, k->scope->index, 0);
@@ -115,8 +116,8 @@ static Place result_place(const Combining *c) {
 }
 
 void cpu_lower_reduce(Cpu *k, Op *op) {
-    bool light =
-        op->operand_count == 1 && (k->tiles[op->operands[0]->id] || k->usage[op->operands[0]->id].weight <= LIGHT);
+    bool light = op->operand_count == 1 &&
+                 (k->tiles[op->operands[0]->id] || k->usage[op->operands[0]->id].fused_weight <= LIGHT);
     const Type *type = op->operands[0]->type;
     bool is_long = type_axis_bits(type, (int)op->attr[ATTR_AXIS]) >= k->lane_bits + LATENCY_BITS;
     Combining c = plan(k, op, k->lane_bits + (light && is_long ? LATENCY_BITS : 0));

@@ -22,7 +22,7 @@ static Buffer *new_buffer(Cpu *k, int64_t bytes, int until) {
     for (int i = k->buffers.count - 1; i > at; i--)
         k->buffers.at[i] = k->buffers.at[i - 1];
     k->buffers.at[at] = buffer;
-    k->scratch_bytes = MAX(k->scratch_bytes, buffer->offset + buffer->bytes);
+    k->needs.scratch_bytes = MAX(k->needs.scratch_bytes, buffer->offset + buffer->bytes);
     return buffer;
 }
 
@@ -36,13 +36,13 @@ void cpu_release_buffers(Cpu *k) {
 
 Tile *cpu_new_tile(Cpu *k, Scalar scalar, const Order *order, int until) {
     Tile *tile = NEW(&k->c->s, Tile);
-    *tile = (Tile){scalar, *order, NULL, NULL};
+    *tile = (Tile){.scalar = scalar, .order = *order};
     tile->buffer = new_buffer(k, cpu_tile_bytes(tile), MAX(until, k->now));
     return tile;
 }
 
 static bool is_free_after_now(const Cpu *k, const Tile *tile) {
-    return tile && !tile->borrowed && tile->buffer->busy_until <= k->now;
+    return tile && !tile->borrowed && !tile->rows && tile->buffer->busy_until <= k->now;
 }
 
 Tile *cpu_dying_tile(Cpu *k, const Value *value) {
@@ -50,8 +50,7 @@ Tile *cpu_dying_tile(Cpu *k, const Value *value) {
     return is_free_after_now(k, tile) ? tile : NULL;
 }
 
-/* The tile in which the loop around the value carries it to the next trip. */
-static Tile *carrying_tile(const Cpu *k, const Value *value) {
+Tile *cpu_carrying_tile(const Cpu *k, const Value *value) {
     const Region *body = value->op->parent;
     const Op *next = body->last;
     for (int i = 0; next->code == OP_NEXT && next->target == body->owner && i < next->operand_count; i++)
@@ -70,7 +69,7 @@ static bool may_overwrite(Cpu *k, const Op *op, Value *source, const Buffer *buf
 
 Tile *cpu_define_tile(Cpu *k, Value *value, const Order *order, Value *source) {
     int until = MAX(k->usage[value->id].last_read, k->ends[value->op->id]);
-    Tile *candidates[] = {source ? carrying_tile(k, value) : NULL, source ? k->tiles[source->id] : NULL};
+    Tile *candidates[] = {source ? cpu_carrying_tile(k, value) : NULL, source ? k->tiles[source->id] : NULL};
     for (int i = 0; i < COUNT_OF(candidates); i++) {
         Tile *tile = candidates[i];
         if (is_free_after_now(k, tile) && cpu_same_order(&tile->order, order, order->bits) &&
@@ -94,12 +93,24 @@ Reg cpu_tile_start(Cpu *k, const Tile *tile) {
     return tile->borrowed ? tile->borrowed : cpu_advance(k, k->scratch, emit_i64(k->e, tile->buffer->offset));
 }
 
-Reg cpu_tile_address(Cpu *k, const Tile *tile, const Place *place) {
+/* The offset that the order's bits from `first` to `end` give in an array of elements of this size. */
+static Reg offset_of(Cpu *k, const Order *order, int first, int end, int bytes, const Place *place) {
     int8_t positions[MAX_TILE_BITS];
-    cpu_positions(&tile->order, positions);
-    for (int i = 0; i < tile->order.bits; i++)
-        positions[tile->order.at[i]] += log2_ceil((uint64_t)scalar_bytes(tile->scalar));
-    return cpu_advance(k, cpu_tile_start(k, tile), cpu_shared_offset(k, place, positions));
+    memset(positions, -1, sizeof positions);
+    for (int i = first; i < end; i++)
+        positions[order->at[i]] = (int8_t)(i - first + log2_ceil((uint64_t)bytes));
+    return cpu_shared_offset(k, place, positions);
+}
+
+Reg cpu_tile_address(Cpu *k, const Tile *tile, const Place *place) {
+    const Order *order = &tile->order;
+    Reg start = cpu_tile_start(k, tile->rows ? tile->rows : tile);
+    if (tile->rows) {
+        Reg slot = cpu_advance(k, start, offset_of(k, order, tile->row_bits, order->bits, 8, place));
+        start = cpu_pointer(k, cpu_load(k, TY_I64, 1, slot));
+    }
+    int end = tile->rows ? tile->row_bits : order->bits;
+    return cpu_advance(k, start, offset_of(k, order, 0, end, scalar_bytes(tile->scalar), place));
 }
 
 void cpu_write(Cpu *k, const Tile *tile, const Place *place, Reg value) {
@@ -111,7 +122,7 @@ void cpu_write(Cpu *k, const Tile *tile, const Place *place, Reg value) {
 /* The first bits of the tile's order that one load covers: those of lanes, and constant ones below them. */
 static int piece_bits_of(const Tile *tile, const Place *place) {
     int bits = 0, constants = 0;
-    for (int i = 0; i < tile->order.bits && i < MAX_LANE_BITS; i++) {
+    for (int i = 0; i < (tile->rows ? tile->row_bits : tile->order.bits) && i < MAX_LANE_BITS; i++) {
         int counter = place->from[tile->order.at[i]].counter;
         if (counter > LANE || (counter == ZERO && ++constants > WINDOW_BITS))
             break;
@@ -142,7 +153,7 @@ static const Tile *transposed_copy(Cpu *k, const Tile *tile, const Place *place)
     Tile **copy = (Tile **)map_slot(&k->c->s, &excursion.loop->values, &key, sizeof key);
     if (!*copy) {
         *copy = cpu_new_tile(k, tile->scalar, &order, k->ends[k->ops.at[k->now]->id]);
-        cpu_transpose(k, *copy, tile);
+        cpu_transpose(k, *copy, tile, NULL);
     }
     cpu_come_back(k, excursion);
     return *copy;
@@ -151,7 +162,7 @@ static const Tile *transposed_copy(Cpu *k, const Tile *tile, const Place *place)
 Reg cpu_read(Cpu *k, const Tile *tile, const Place *place) {
     int piece_bits = piece_bits_of(tile, place), joined_bits = piece_bits, within = 0;
     int8_t joined[MAX_TILE_BITS]; /* where each index bit is in the pieces, laid end to end */
-    int64_t piece_starts[MAX_LANES] = {0};
+    uint32_t piece_starts[MAX_LANES] = {0};
     Place first = *place;
     memset(joined, -1, sizeof joined);
     for (int i = 0; i < tile->order.bits; i++) {
@@ -163,17 +174,19 @@ Reg cpu_read(Cpu *k, const Tile *tile, const Place *place) {
         } else if (place->from[bit].counter == LANE) {
             int count = 1 << (joined_bits - piece_bits);
             for (int p = 0; p < count; p++)
-                piece_starts[count + p] = piece_starts[p] + ((int64_t)scalar_bytes(tile->scalar) << i);
+                piece_starts[count + p] = piece_starts[p] | 1U << bit;
             joined[bit] = (int8_t)joined_bits++;
         }
     }
     int piece_count = 1 << (joined_bits - piece_bits);
     if (piece_count > MOST_PIECES && tile->order.bits > place->lane_bits)
         return cpu_read(k, transposed_copy(k, tile, place), place);
-    Reg pieces[MAX_LANES], address = cpu_tile_address(k, tile, &first);
-    for (int p = 0; p < piece_count; p++)
-        pieces[p] =
-            cpu_load(k, tile->scalar, 1 << piece_bits, cpu_advance(k, address, emit_i64(k->e, piece_starts[p])));
+    Reg pieces[MAX_LANES];
+    for (int p = 0; p < piece_count; p++) {
+        Place start = cpu_without_lanes(&first);
+        start.flip |= piece_starts[p];
+        pieces[p] = cpu_load(k, tile->scalar, 1 << piece_bits, cpu_tile_address(k, tile, &start));
+    }
     int64_t offsets[MAX_LANES];
     int picks[MAX_LANES];
     cpu_lane_offsets(place, joined, offsets);

@@ -32,9 +32,11 @@ static Place with_vector(const Place *block, const int8_t *vector_bits, int coun
     return place;
 }
 
-void cpu_transpose(Cpu *k, const Tile *to, const Tile *from) {
+void cpu_transpose(Cpu *k, const Tile *to, const Tile *from, const Place *part) {
     Scalar moved = to->scalar == TY_I1 ? TY_I8 : to->scalar;
     int lane_bits = MIN(MIN(k->lane_bits - (scalar_bytes(moved) == 8), MOST_BLOCK_BITS), to->order.bits);
+    while (first_bits(&from->order, lane_bits) & ~first_bits(&to->order, to->order.bits))
+        lane_bits--;
     uint32_t before = first_bits(&from->order, lane_bits), after = first_bits(&to->order, lane_bits);
     int8_t entering[MOST_BLOCK_BITS], leaving[MOST_BLOCK_BITS];
     int traded = 0;
@@ -43,7 +45,7 @@ void cpu_transpose(Cpu *k, const Tile *to, const Tile *from) {
             entering[traded++] = to->order.at[i];
 
     Order loops = cpu_order_first(&to->order, before | after);
-    Place block = {0};
+    Place block = part ? *part : (Place){0};
     cpu_loop(k, &block, &loops, lane_bits + traded, loops.bits - lane_bits - traded);
     Reg vectors[1 << MOST_BLOCK_BITS];
     for (int v = 0; v < 1 << traded; v++) {

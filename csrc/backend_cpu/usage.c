@@ -61,6 +61,15 @@ static void weigh(Cpu *k, const Op *op, int *depths) {
     }
 }
 
+static int fused_weight_of(const Cpu *k, const Op *op) {
+    int weight = own_weight(op);
+    for (int i = 0; i < op->operand_count && op->code != OP_BROADCAST; i++) {
+        const Usage *operand = &k->usage[op->operands[i]->id];
+        weight = MIN(weight + (operand->stored ? 0 : operand->fused_weight), HEAVIEST);
+    }
+    return weight;
+}
+
 static bool is_worth_storing(const Cpu *k, const Value *value, const Readers *readers) {
     const Op *op = value->op;
     Scalar scalar = value->type->scalar;
@@ -113,16 +122,19 @@ static void note_reads(Cpu *k, Op *op, const Value *result, Readers *all) {
         Readers *readers = &all[operand->id];
         const Op *loop = repeater(op, operand);
         bool is_address = op_is(op, ACCESS) && i <= ACCESS_MASK;
-        bool own_nest = op->target || op->code == OP_FOR || op->code == OP_LOOP || (is_address && op->code == OP_STORE);
+        bool own_nest = op->target || op->code == OP_FOR || op->code == OP_LOOP || op->code == OP_DOT ||
+                        (is_address && op->code == OP_STORE);
         const void *reader = own_nest ? (const void *)&op->operands[i] : through.only;
         readers->several |= through.several || (readers->only && readers->only != reader);
         readers->repeated |= through.repeated || loop;
         readers->only = reader;
         usage->last_read = MAX(usage->last_read, MAX(time, loop ? k->ends[loop->id] + 1 : 0));
         usage->is_address |= is_address || (own && own->is_address);
-        usage->stored |= (op->code == OP_GATHER && i == 0) || (op->code == OP_DOT && i == 1);
-        if (op->code == OP_DOT && i == 1)
+        bool is_factor = op->code == OP_DOT && i < 2;
+        usage->feeds_dot |= !loop && (is_factor || (fused && own->feeds_dot));
+        if (is_factor && i == 1 && loop)
             usage->dot = op;
+        usage->stored |= usage->dot || (op->code == OP_GATHER && i == 0);
         /* A dot reads its left operand in any order, so a view of a stored tile serves. */
         while (op->code == OP_DOT && i == 0 && value_from(operand, OP_TRANS))
             operand = operand->op->operands[0];
@@ -166,6 +178,9 @@ void cpu_find_usage(Cpu *k) {
             note_reads(k, op, result, readers);
         }
     }
+    FOR_OPS_DEEP (op, c->kernel)
+        for (int i = 0; i < op->result_count && cpu_is_expression(op->results[i]); i++)
+            k->usage[op->results[i]->id].fused_weight = fused_weight_of(k, op);
 }
 
 static Reading find_reading(Cpu *k, Value *value, const Buffer *buffer, Map *seen) {

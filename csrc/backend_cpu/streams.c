@@ -1,0 +1,159 @@
+/* Prefetching. An access that has moved by the same distance twice, from trip to trip or from program to program, is
+ * taken to do so again. The longest op of its region then asks for the rows that it will need, a few lines at a time,
+ * so that memory works while the processor computes. A wrong guess costs only time. */
+#include "backend_cpu/cpu.h"
+#include "passes/coalesce.h"
+
+enum {
+    LAST,     /* where the first row was */
+    MOVED,    /* how far that was from the time before */
+    EXPECTED, /* the distance to the next time */
+    HISTORY_WORDS,
+};
+enum { SMALLEST_BYTES = 256, NEAR_BYTES = 16 << 10, LARGEST_BYTES = 128 << 10 }; /* near: fits the first cache */
+enum { MOST_STREAMS = 8, MOST_PER_TRIP = 8, FRACTION_BITS = 16 };
+
+typedef struct Stream {
+    const Op *access, *host;
+    int row_bits, line_bits; /* log2 of the rows, and of the cache lines in each */
+    int64_t history;         /* an offset into scratch memory */
+    const Tile *rows;        /* their addresses */
+} Stream;
+
+/* Roughly, how long the op's own loops take. */
+static int64_t duration_of(const Cpu *k, const Op *op) {
+    const Value *value = op->result_count ? op->results[0] : NULL;
+    if (op->code == OP_DOT)
+        return INT32_MAX + type_elements(value->type);
+    if (op_is(op, ACCESS) || op->code == OP_REDUCE || op->code == OP_SCAN) {
+        value = op->operands[op_is(op, ACCESS) ? ACCESS_VALUE : 0];
+        int own = op->code == OP_LOAD ? 0 : op->code == OP_STORE ? 2 : op->code == OP_REDUCE ? 4 : 32;
+        return type_elements(value->type) * (own + (k->usage[value->id].stored ? 0 : k->usage[value->id].fused_weight));
+    }
+    return value && k->usage[value->id].stored && !op_is(op, VIEW) && cpu_is_expression(value)
+               ? type_elements(value->type) * k->usage[value->id].fused_weight
+               : 0;
+}
+
+/* NULL if the region has loops, whose own streams would push these out of the cache. */
+static const Op *host_in(const Cpu *k, const Region *region) {
+    const Op *host = NULL;
+    for (const Op *op = region->first; op; op = op->next) {
+        if (op->code == OP_FOR || op->code == OP_LOOP)
+            return NULL;
+        if (duration_of(k, op) > (host ? duration_of(k, host) : 0))
+            host = op;
+    }
+    return host;
+}
+
+static void find_in_region(Cpu *k, const Region *region) {
+    const Op *host = host_in(k, region);
+    int count = 0;
+    for (const Op *op = region->first; op; op = op->next) {
+        for (int r = 0; r < op->region_count; r++)
+            find_in_region(k, op->regions[r]);
+        if (!host || !op_is(op, ACCESS) || count == MOST_STREAMS)
+            continue;
+        Rows rows = cpu_rows_of(k, op);
+        int64_t row_bytes = (int64_t)access_bytes(op) << rows.bits;
+        int line_bits = log2_ceil((uint64_t)row_bytes / CACHE_LINE), row_bits = rows.order.bits - rows.bits;
+        int64_t bytes = (int64_t)CACHE_LINE << (line_bits + row_bits);
+        if (rows.consecutive && bytes >= SMALLEST_BYTES && bytes <= LARGEST_BYTES) {
+            Stream stream = {op, host, row_bits, line_bits, 8 * HISTORY_WORDS * (int64_t)k->streams.count, NULL};
+            PUSH(&k->c->s, k->streams, tp_copy(&k->c->s, &stream, sizeof stream));
+            count++;
+        }
+    }
+}
+
+int64_t cpu_find_streams(Cpu *k) {
+    if (feature_on(k->c, FEATURE_PIPELINE))
+        find_in_region(k, k->c->kernel->regions[0]);
+    if (!k->streams.count)
+        return 0;
+    int forever = k->ends[k->c->kernel->id];
+    cpu_new_tile(k, TY_I64, &(Order){.bits = log2_ceil((uint64_t)k->streams.count * HISTORY_WORDS)}, forever);
+    for (int i = 0; i < k->streams.count; i++)
+        k->streams.at[i]->rows = cpu_new_tile(k, TY_I64, &(Order){.bits = k->streams.at[i]->row_bits}, forever);
+    return 8 * HISTORY_WORDS * (int64_t)k->streams.count;
+}
+
+static Reg history_at(Cpu *k, const Stream *stream, int word) {
+    return cpu_advance(k, k->scratch, emit_i64(k->e, stream->history + 8 * (int64_t)word));
+}
+
+static Reg recall(Cpu *k, const Stream *stream, int word) {
+    return cpu_load(k, TY_I64, 1, history_at(k, stream, word));
+}
+
+static Reg row_slot(Cpu *k, const Stream *stream, Reg row) {
+    return cpu_advance(k, cpu_tile_start(k, stream->rows), with_int(k->e, LLVMMul, row, 8));
+}
+
+void cpu_note_row(Cpu *k, const Op *access, Reg row, Reg address) {
+    Emit *e = k->e;
+    for (int i = 0; i < k->streams.count; i++) {
+        const Stream *stream = k->streams.at[i];
+        if (stream->access != access)
+            continue;
+        if (stream->row_bits)
+            cpu_store(k, address, row_slot(k, stream, row));
+        Branch first = cpu_if(k, test_int(e, LLVMIntEQ, row, 0), ODDS_EVEN);
+        Reg moved = binary(e, LLVMSub, address, recall(k, stream, LAST));
+        Reg again = LLVMBuildICmp(e->b, LLVMIntEQ, moved, recall(k, stream, MOVED), "");
+        cpu_store(k, choose(e, again, moved, recall(k, stream, EXPECTED)), history_at(k, stream, EXPECTED));
+        cpu_store(k, moved, history_at(k, stream, MOVED));
+        cpu_store(k, address, history_at(k, stream, LAST));
+        cpu_end_if(k, &first);
+    }
+}
+
+void cpu_ask_for(Cpu *k, Reg pointer, bool first_cache) {
+    Emit *e = k->e;
+    Reg reads = emit_i32(e, 0), locality = emit_i32(e, first_cache ? 3 : 2), data = emit_i32(e, 1);
+    cpu_overloaded(k, "llvm.prefetch", 1, &k->pointer, 4, REGS(pointer, reads, locality, data));
+}
+
+/* A line is named by its last byte, which suits rows that are not aligned and continue those before. */
+static void prefetch_stream(Cpu *k, const Stream *stream, Reg trip, int64_t trips) {
+    Emit *e = k->e;
+    Excursion excursion = cpu_step_out(k, false);
+    Reg ahead = with_int(e, LLVMAdd, recall(k, stream, EXPECTED), CACHE_LINE - 1);
+    if (!stream->row_bits)
+        ahead = binary(e, LLVMAdd, ahead, recall(k, stream, LAST));
+    cpu_come_back(k, excursion);
+    int bits = stream->row_bits + stream->line_bits;
+    bool is_near = stream->host->code != OP_DOT && CACHE_LINE << bits <= NEAR_BYTES;
+    int group_bits = MIN(log2_ceil((uint64_t)((((int64_t)1 << bits) + trips - 1) / trips)), log2_ceil(MOST_PER_TRIP));
+    int64_t rate = MIN(((int64_t)1 << (bits - group_bits + FRACTION_BITS)) / trips, 1 << FRACTION_BITS);
+    Reg group = with_int(e, LLVMLShr, LLVMBuildNUWMul(e->b, trip, emit_i64(e, rate), ""), FRACTION_BITS);
+    for (int i = 0; i < 1 << group_bits; i++) {
+        Reg line = with_int(e, LLVMAdd, with_int(e, LLVMShl, group, group_bits), i), address = ahead;
+        if (stream->row_bits) {
+            Reg row = with_int(e, LLVMLShr, line, stream->line_bits);
+            address = binary(e, LLVMAdd, address, cpu_load(k, TY_I64, 1, row_slot(k, stream, row)));
+            line = with_int(e, LLVMAnd, line, (1 << stream->line_bits) - 1);
+        }
+        cpu_ask_for(k, cpu_advance(k, cpu_pointer(k, address), with_int(e, LLVMMul, line, CACHE_LINE)), is_near);
+    }
+}
+
+void cpu_prefetch(Cpu *k) {
+    Emit *e = k->e;
+    Reg trip = NULL;
+    int64_t trips = 1;
+    for (int i = 0; i < k->streams.count; i++) {
+        if (k->streams.at[i]->host != k->ops.at[k->now])
+            continue;
+        for (const Scope *loop = trip ? NULL : k->scope; loop; loop = loop->outer) {
+            if (!loop->head)
+                continue;
+            Reg own = with_int(e, LLVMUDiv, with_int(e, LLVMSub, loop->index, loop->first), loop->step);
+            own = LLVMBuildNUWMul(e->b, own, emit_i64(e, trips), "");
+            trip = trip ? LLVMBuildNUWAdd(e->b, own, trip, "") : own;
+            trips *= (loop->end - loop->first) / loop->step;
+        }
+        prefetch_stream(k, k->streams.at[i], trip, trips);
+    }
+}
