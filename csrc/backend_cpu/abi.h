@@ -19,7 +19,11 @@ typedef struct CpuNeeds {
     int64_t flags;
     uint64_t written; /* the parameters that it stores through, as Roots */
 } CpuNeeds;
-enum { NEEDS_ORDER = 1, NEEDS_PEERS = 2 }; /* it prints; it may wait for another program */
+enum {
+    NEEDS_ORDER = 1, /* it prints */
+    NEEDS_PEERS = 2, /* it may wait for another program */
+    NEEDS_TIME = 4,  /* it prints, loops or has large tiles; without this, a program is over in microseconds */
+};
 #define CPU_NEEDS_SYMBOL "tilepy.needs"
 
 enum {

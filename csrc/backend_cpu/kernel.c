@@ -2,6 +2,8 @@
  * to its lowering. */
 #include "backend_cpu/cpu.h"
 
+enum { BRIEF_TILE_BITS = 12 };
+
 /* A block that several branches reach, and where they leave what they pass. */
 typedef struct Landing {
     LLVMBasicBlockRef block;
@@ -351,6 +353,14 @@ static Roots find_written_roots(Cpu *k) {
     return written;
 }
 
+static bool takes_time(const Compile *c) {
+    FOR_OPS_DEEP (op, c->kernel)
+        if (op->code == OP_FOR || op->code == OP_LOOP || op->code == OP_PRINT ||
+            (op->result_count && type_index_bits(op->results[0]->type) > BRIEF_TILE_BITS))
+            return true;
+    return false;
+}
+
 static void publish_needs(Cpu *k) {
     Emit *e = k->e;
     Reg needs = LLVMConstStringInContext2(e->context, (const char *)&k->needs, sizeof k->needs, true);
@@ -383,6 +393,7 @@ void cpu_lower_kernel(Emit *e) {
     for (int i = ZERO; i <= LANE; i++)
         PUSH(s, k.counters, (Counter){0});
     cpu_find_usage(&k);
+    k.needs.flags = takes_time(c) ? NEEDS_TIME : 0;
     k.needs.written = find_written_roots(&k);
     k.needs.zeroed_bytes = cpu_find_streams(&k);
     begin_function(&k);

@@ -10,7 +10,7 @@
 
 enum { MAX_TARGETS = 8 };
 
-const Device *cpu_device(void) {
+static const Device *chosen_device(void) {
     static Device devices[MAX_TARGETS];
     const char *name = getenv("TILEPY_CPU");
     for (int i = 0; devices[i].target || cpu_target_at(i); i++) {
@@ -25,6 +25,16 @@ const Device *cpu_device(void) {
                  devices[i].target->name + strlen("cpu_"));
     refuse(PyExc_ValueError, "TILEPY_CPU is '%s', but this processor runs %s", name, known);
     return NULL;
+}
+
+/* TILEPY_CPU is read once, unless TILEPY_VERIFY is set: a reading costs a warm launch a twentieth of its time. */
+const Device *cpu_device(void) {
+    static const Device *kept;
+    if (kept)
+        return kept;
+    const Device *device = chosen_device();
+    kept = settings_flag("TILEPY_VERIFY") ? NULL : device;
+    return device;
 }
 
 static int refuse_thread_count(void) {
@@ -174,9 +184,11 @@ static int run_launch(const Launch *launch) {
         if (a->on_host[i].read_only && kernel->needs.written >> MIN(a->on_host[i].value, 63) & 1)
             return refuse(PyExc_ValueError, "%U(), argument '%U': it is read-only, and the kernel stores to it",
                           a->kernel_name, a->on_host[i].name);
-    PyThreadState *thread = PyEval_SaveThread();
+    bool is_brief = !(kernel->needs.flags & NEEDS_TIME) && grid[0] * grid[1] * grid[2] == 1;
+    PyThreadState *thread = is_brief ? NULL : PyEval_SaveThread();
     CpuOutcome outcome = cpu_run(&(CpuLaunch){kernel, a->values, {grid[0], grid[1], grid[2]}, attend, (void *)&thread});
-    PyEval_RestoreThread(thread);
+    if (thread)
+        PyEval_RestoreThread(thread);
     return outcome.end == CPU_DONE ? 0 : raise_outcome(&outcome, a);
 }
 
