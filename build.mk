@@ -40,6 +40,9 @@ $(BUILD)/%.o: csrc/%.c
 	@echo CC $<
 	@$(CC) $(FLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
+$(BUILD)/launcher/standalone_text.o: csrc/ir/plan.h csrc/ir/plan.c csrc/launcher/cuda_api.h csrc/launcher/standalone.h
+$(BUILD)/launcher/standalone_text.o: export CCACHE_DISABLE = 1
+
 $(BUILD)/id-$(BUILD_ID).o:
 	@mkdir -p $(@D)
 	@rm -f $(BUILD)/id-*.o

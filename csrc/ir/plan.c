@@ -85,3 +85,15 @@ uint32_t plan_evaluate(const Plan *plan, const uint64_t *params, const int64_t g
     }
     return failed;
 }
+
+void plan_count_blocks(const Plan *plan, const int64_t grid[3], int64_t resident_blocks, int64_t blocks[3]) {
+    blocks[0] = grid[0] * MAX(plan->spread, 1);
+    blocks[1] = grid[1];
+    blocks[2] = grid[2];
+    if (plan->persistent) {
+        int64_t cluster = MAX(plan->cluster, 1);
+        Wide wanted = (Wide)blocks[0] * blocks[1] * blocks[2];
+        blocks[0] = MAX((int64_t)MIN(wanted, resident_blocks) / cluster, 1) * cluster;
+        blocks[1] = blocks[2] = 1;
+    }
+}

@@ -1,5 +1,6 @@
 /* The launch plan: what the host checks and builds from the arguments before a compiled kernel may run.
- * It is plain data without pointers, so that it is stored and loaded as it is. */
+ * It is plain data without pointers, so that it is stored and loaded as it is. Exported kernels hold plans too:
+ * tilepy/_export/plans.py knows these structs, and exported C files hold this file and plan.c. */
 #ifndef TP_IR_PLAN_H
 #define TP_IR_PLAN_H
 
@@ -73,5 +74,7 @@ typedef struct Plan {
 
 /* Fills `values`, one for each node, from the parameters' bits. Returns the features of the guards that fail. */
 uint32_t plan_evaluate(const Plan *plan, const uint64_t *params, const int64_t grid[3], Interval *values);
+/* The hardware's grid for a grid of programs. */
+void plan_count_blocks(const Plan *plan, const int64_t grid[3], int64_t resident_blocks, int64_t blocks[3]);
 
 #endif

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 enum { MAX_DEVICES = 64, MAX_CALL_ARGUMENTS = 6 };
-enum { CAPTURES_DEPENDENTS = 12030 }; /* the first driver whose graphs can hold a dependent launch */
 
 struct CudaDriver cuda;
 static void *library; /* set once the driver is initialised */
@@ -82,7 +81,7 @@ const CudaDevice *cuda_device(int ordinal) {
         CUDA(cuDevicePrimaryCtxRetain, &d.primary, d.handle) < 0 || CUDA(cuCtxGetId, d.primary, &id) < 0)
         return NULL;
     d.primary_id = id;
-    d.launches_dependents = d.base.target->version >= 90 && version >= CAPTURES_DEPENDENTS;
+    d.launches_dependents = d.base.target->version >= 90 && version >= NV_CAPTURES_DEPENDENTS;
     devices[ordinal] = d;
     return &devices[ordinal];
 }

@@ -7,6 +7,8 @@
 
 /* X(our name, cuda.h's name, value) */
 #define CUDA_CONSTANTS(X)                                                                                              \
+    X(INVALID_VALUE, CUDA_ERROR_INVALID_VALUE, 1)                                                                      \
+    X(NO_BINARY, CUDA_ERROR_NO_BINARY_FOR_GPU, 209)                                                                    \
     X(OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY, 2)                                                                      \
     X(NOT_INITIALIZED, CUDA_ERROR_NOT_INITIALIZED, 3)                                                                  \
     X(PROCESSORS, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                                        \
@@ -43,6 +45,9 @@ enum {
     CUDA_CONSTANTS(X)
 #undef X
 };
+
+enum { NV_PORTABLE_CLUSTER = 8 };
+enum { NV_CAPTURES_DEPENDENTS = 12030 }; /* the first driver whose graphs can hold a dependent launch */
 
 typedef struct CudaAttribute {
     int id;

@@ -1,4 +1,5 @@
 /* The extension module, tilepy._core. python/tilepy/_core.pyi describes it. */
+#include "ir/words.h"
 #include "launcher/compilation.h"
 #include "launcher/cuda.h"
 #include "launcher/dispatch.h"
@@ -8,7 +9,7 @@
 #include "launcher/staging.h"
 #include "launcher/xla.h"
 
-extern const char tp_build_id[];
+extern const char tp_build_id[], standalone_text[];
 
 static PyObject *targets(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     PyObject *found = PyDict_New();
@@ -26,6 +27,10 @@ static PyObject *disabled_features(PyObject *Py_UNUSED(module), PyObject *Py_UNU
     return settings_changes(&features) < 0 ? NULL : PyLong_FromUnsignedLong(features);
 }
 
+static PyObject *get_standalone_text(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    return PyUnicode_FromString(standalone_text);
+}
+
 static PyMethodDef methods[] = {
     {"opt", AS_METHOD(opt_run), METH_VARARGS | METH_KEYWORDS, NULL},
     {"staging", staging_describe, METH_VARARGS, NULL},
@@ -36,6 +41,7 @@ static PyMethodDef methods[] = {
     {"usage", compilation_usage, METH_VARARGS, NULL},
     {"with_grid", AS_METHOD(call_with_grid), METH_FASTCALL, NULL},
     {"xla_handler", xla_handler, METH_O, NULL},
+    {"standalone_text", get_standalone_text, METH_NOARGS, NULL},
     {"emit", compilation_emit, METH_O, NULL},
     {"launch_count", program_launch_count, METH_NOARGS, NULL},
     {"can_borrow", tensors_can_borrow, METH_O, NULL},
@@ -62,6 +68,8 @@ static int add_constants(PyObject *module) {
     if (PyModule_AddStringConstant(module, "KINDS", KINDS(CODE)) < 0 ||
         PyModule_AddStringConstant(module, "TAGS", TAGS(CODE)) < 0 ||
         PyModule_AddStringConstant(module, "ELEMENTS", ELEMENTS(NAME)) < 0 ||
+        PyModule_AddStringConstant(module, "SCALARS", SCALARS(NAME)) < 0 ||
+        PyModule_AddStringConstant(module, "PLAN_OPS", PLAN_OP_WORDS) < 0 ||
         PyModule_AddStringConstant(module, "BUILD_ID", tp_build_id) < 0)
         return -1;
 #undef CODE

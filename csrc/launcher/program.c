@@ -118,13 +118,7 @@ static int flatten_grid(Launch *launch) {
 
 static int count_blocks(const Plan *plan, Launch *launch) {
     int64_t cluster = MAX(plan->cluster, 1), *blocks = launch->blocks;
-    memcpy(blocks, launch->grid, sizeof launch->blocks);
-    blocks[0] *= MAX(plan->spread, 1);
-    if (plan->persistent) {
-        __int128 wanted = (__int128)blocks[0] * blocks[1] * blocks[2];
-        blocks[0] = MAX((int64_t)MIN(wanted, launch->loaded.resident_blocks) / cluster, 1) * cluster;
-        blocks[1] = blocks[2] = 1;
-    }
+    plan_count_blocks(plan, launch->grid, launch->loaded.resident_blocks, blocks);
     if (blocks[0] > INT32_MAX)
         return refuse(PyExc_ValueError, "the grid needs %lld blocks on axis 0, over 2**31 - 1", (long long)blocks[0]);
     if (cluster > 1 && blocks[0] % cluster)

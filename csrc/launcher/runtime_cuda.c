@@ -3,7 +3,7 @@
 #include "launcher/failure.h"
 #include "launcher/program.h"
 
-enum { PORTABLE_SHARED = 48 << 10, PORTABLE_CLUSTER = 8, LOG_BYTES = 2048, MAP_CACHE_BITS = 8, MAX_PACKED = 128 };
+enum { PORTABLE_SHARED = 48 << 10, LOG_BYTES = 2048, MAP_CACHE_BITS = 8, MAX_PACKED = 128 };
 
 /* ---- Loading ---- */
 
@@ -103,7 +103,7 @@ static int load(const Program *program, const CudaDevice *device, Loaded *loaded
     if (plan->shared_bytes > PORTABLE_SHARED &&
         CUDA(cuFuncSetAttribute, loaded->function, NV_DYNAMIC_SHARED, plan->shared_bytes) < 0)
         return -1;
-    if (plan->cluster > PORTABLE_CLUSTER && CUDA(cuFuncSetAttribute, loaded->function, NV_LARGE_CLUSTERS, 1) < 0)
+    if (plan->cluster > NV_PORTABLE_CLUSTER && CUDA(cuFuncSetAttribute, loaded->function, NV_LARGE_CLUSTERS, 1) < 0)
         return -1;
     return plan->persistent ? count_resident(plan, device, loaded) : 0;
 }

@@ -24,6 +24,7 @@ from .runtime.jit import traced_as as _traced_as
 if TYPE_CHECKING:
     from . import compat, language, testing, tools
     from ._device_array import to_device
+    from ._export import export, load_bundle
     from ._frameworks import jax_call, traceable
     from .language.core import must_use_result
     from .runtime import Config, autotune, heuristics
@@ -47,11 +48,13 @@ __all__ = [
     "compat",
     "compile",
     "constexpr_function",
+    "export",
     "from_source",
     "heuristics",
     "jax_call",
     "jit",
     "language",
+    "load_bundle",
     "must_use_result",
     "next_power_of_2",
     "reinterpret",
@@ -71,6 +74,8 @@ _LAZY = {
     "heuristics": ".runtime",
     "must_use_result": ".language.core",
     "to_device": "._device_array",
+    "export": "._export",
+    "load_bundle": "._export",
     "traceable": "._frameworks",
     "jax_call": "._frameworks",
 }

@@ -41,6 +41,16 @@ def opt(args: argparse.Namespace) -> int:
     return 0
 
 
+def export(args: argparse.Namespace) -> int:
+    from . import _export
+    from ._export.command import compiled_kernels
+
+    kernels = compiled_kernels(args.kernel, args.signature, args.target[0])
+    name = args.name or kernels[0].name
+    print(*_export.export(args.output or name, {name: kernels}, args.target), sep="\n")
+    return 0
+
+
 def cache(args: argparse.Namespace) -> int:
     tunings = sorted(store.folder().glob("*.json"))
     if args.action == "clear":
@@ -122,6 +132,15 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--num-warps", type=int, default=4)
     sub.add_argument("--num-stages", type=int, default=3)
     sub.set_defaults(action_of=opt)
+
+    sub = commands.add_parser("export", help="compile a kernel ahead of time, for C and for Python")
+    sub.add_argument("kernel", metavar="FILE:KERNEL")
+    text = "a type or a constant for each parameter, then options: '*fp16:16, i32:16, i32=1, 128, num_warps=8'"
+    sub.add_argument("-s", "--signature", action="append", required=True, help=text + "; may repeat")
+    sub.add_argument("-t", "--target", action="append", required=True, help="such as sm_90; may repeat")
+    sub.add_argument("--name", help="of the function; by default, the kernel's")
+    sub.add_argument("-o", "--output", metavar="PATH", help="writes PATH.h, PATH.c and PATH.tilepy")
+    sub.set_defaults(action_of=export)
 
     sub = commands.add_parser("cache", help="show or clear the disk cache")
     sub.add_argument("action", nargs="?", choices=["show", "clear"], default="show")

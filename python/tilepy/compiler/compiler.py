@@ -218,7 +218,7 @@ class CompiledKernel(_core.Program):
 
 
 class ASTSource:
-    """A kernel with the type of each parameter by name ("*fp32", "i32", "constexpr"), for `compile`.
+    """A kernel with the type of each parameter by name ("*fp32", "i32", "i32=1", "constexpr"), for `compile`.
 
     `constexprs` and `attrs` are keyed by name, index or (index,). An attribute is `["tt.divisibility", 16]`.
     """
@@ -261,6 +261,8 @@ class ASTSource:
             if not self.fn.params[path[0]].has_default:
                 raise TypeError(f"{self.name}(): {name!r} has neither a type in the signature nor a constant value")
             return "constexpr", self.fn.params[path[0]].default
+        if kind.endswith("=1") and (element := _dtypes.element_named(kind[:-2])) is not None:
+            return "one", _dtypes.NAMES[element]
         text, _, block = kind.removeprefix("tensordesc<").partition("[")
         prefix = "*k" if text.startswith("*k") else "*" if text.startswith("*") else ""
         element = _dtypes.element_named(text.removeprefix(prefix))

@@ -189,7 +189,7 @@ class JITFunction(_core.RunsKernel, KernelInterface[T]):
         other = object.__new__(type(self))
         vars(other).update(vars(self), params=list(map(copy.copy, self.params)))
         for p, (kind, *rest) in zip(other.params, descriptions, strict=True):
-            p._declare(rest[0] if kind == "value" else kind)
+            p._declare(rest[0] if kind == "value" else "" if kind == "one" else kind)
             p.do_not_specialize_on_alignment = kind == "value" and rest[1] < 16
         other._dispatcher = other._new_dispatcher()
         return other
