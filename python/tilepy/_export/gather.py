@@ -57,6 +57,8 @@ def _variants(request: Request) -> Iterator[tuple[Built, dict[str, Any]]]:
         guarded = sorted({feature for feature, *_ in plan["guards"]}, reverse=True)
         if not guarded:
             return
+        if not any(feature & ~disabled for feature in guarded):
+            raise SystemError(f"{request.function.__name__} has guards for features that are switched off")
         if len(guarded) > 1:
             yield from (without(disabled | feature) for feature in guarded)
         disabled = reduce(operator.or_, guarded, disabled)
@@ -68,8 +70,9 @@ def _specialization(request: Request, multiples: list[int], images: dict[str, by
         images[f"{code.digest}.ptx"] = code.ptx.encode()
         if code.cubin:
             images[f"{code.digest}.cubin"] = code.cubin
-        plan |= {"guards": [(1, *guard[1:]) for guard in plan["guards"]], "dependent": bool(outputs["dependent"])}
-        variant = {"image": code.digest, "symbol": code.symbol, "plan": plan}
+        # Features are numbered anew in each version, and an export goes on to its next variant whichever guard fails.
+        lasting = {"guards": [(1, *guard[1:]) for guard in plan["guards"]], "dependent": bool(outputs["dependent"])}
+        variant = {"image": code.digest, "symbol": code.symbol, "plan": plan | lasting}
         variants += [variant] if variant not in variants else []
     return {
         "target": request.target,
