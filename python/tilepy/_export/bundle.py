@@ -15,7 +15,7 @@ from .. import __version__, _arguments, _cache, _core, _dtypes
 from ..runtime.jit import KernelInterface
 from ..tools.tensor_descriptor import TensorDescriptor
 from . import plans
-from .gather import MUST_BE_ONE
+from .gather import GUARD_FAILED, MUST_BE_ONE
 
 _FORMAT = 1
 _MANIFEST = "manifest.json"
@@ -35,7 +35,7 @@ class _Variant(_core.Program):
     next: _Variant | None = None
 
     def _variant(self, failed: int) -> _Variant:
-        if self.next is None:
+        if failed != GUARD_FAILED or self.next is None:
             raise ValueError(
                 "the bundle has no code for this launch: grids past 65,535 and TILEPY_CHECK need compiling"
             )

@@ -15,6 +15,7 @@ from ..compiler._build import Built, Request, build
 from . import plans
 
 MUST_BE_ONE = 0
+GUARD_FAILED = 1  # stands for every guard's feature, as those are numbered anew in each version
 
 
 def _leaves(name: str, description: Description) -> Iterator[tuple[str, Description]]:
@@ -70,8 +71,8 @@ def _specialization(request: Request, multiples: list[int], images: dict[str, by
         images[f"{code.digest}.ptx"] = code.ptx.encode()
         if code.cubin:
             images[f"{code.digest}.cubin"] = code.cubin
-        # Features are numbered anew in each version, and an export goes on to its next variant whichever guard fails.
-        lasting = {"guards": [(1, *guard[1:]) for guard in plan["guards"]], "dependent": bool(outputs["dependent"])}
+        guards = [(GUARD_FAILED, *guard[1:]) for guard in plan["guards"]]
+        lasting = {"guards": guards, "dependent": bool(outputs["dependent"])}
         variant = {"image": code.digest, "symbol": code.symbol, "plan": plan | lasting}
         variants += [variant] if variant not in variants else []
     return {
