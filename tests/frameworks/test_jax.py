@@ -7,7 +7,7 @@ import pytest
 
 import tilepy
 import tilepy.language as tl
-from support import SIMULATED
+from support import SIMULATED, dev, host
 from tilepy.tools.tensor_descriptor import TensorDescriptor
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -90,9 +90,9 @@ def test_descriptors():
 
 
 def test_a_plain_launch_reads_an_array():
-    out = tilepy.to_device(np.zeros(8, np.float32))
+    out = dev(np.zeros(8, np.float32))
     axpy[1,](jnp.arange(8.0) + 1, out, None, 8, 2.0, 8)
-    np.testing.assert_array_equal(out.numpy(), 2 * np.arange(8) + 2)
+    np.testing.assert_array_equal(host(out), 2 * np.arange(8) + 2)
 
 
 def test_bad_calls():

@@ -9,7 +9,7 @@ import pytest
 
 import tilepy
 import tilepy.language as tl
-from support import SIMULATED, dev, host
+from support import SIMULATED, TARGET, dev, host
 
 
 @tilepy.jit
@@ -185,6 +185,7 @@ def test_constants_that_are_equal_but_not_alike_are_kept_apart():
     assert stored(measure, tl.constexpr(7)) == stored(measure, np.int32(7)) == code_of(7)
 
 
+@pytest.mark.skipif(TARGET == "cpu", reason="its lowering reads the facts itself")
 def test_only_facts_that_change_the_code_compile_again():
     @tilepy.jit
     def scale(x, n, factor):

@@ -164,7 +164,7 @@ def test_users_text_stays_text(name, tmp_path, monkeypatch, capsys):
     body = f"    tl.device_print({TEXT!r}, 7)\n    tl.device_assert(tl.load(out) == 0, {TEXT!r})\n    tl.store(out, 42)"
     kernel = getattr(saved(folder / "m.py", f"{HEAD}@tilepy.jit(debug=True)\ndef {name}(out):\n{body}"), name)
     assert result(kernel) == 42
-    assert any(folder.glob("*.ptx"))
+    assert any(folder.glob("*.ll"))
     if SIMULATED:
         assert TEXT in capsys.readouterr().out
         with pytest.raises(tilepy.TritonError) as caught:

@@ -7,7 +7,7 @@ import pytest
 
 import tilepy
 import tilepy.language as tl
-from processes import python, write_files
+from processes import ROOT, python, write_files
 from support import SIMULATED
 from tilepy.tools.tensor_descriptor import TensorDescriptor
 
@@ -179,7 +179,7 @@ def test_after_a_graph_break(graphs):
     assert torch.equal(torch.compile(function, backend="aot_eager")(numbers(8)), 2 * numbers(8) + 1)
 
 
-def test_export():
+def test_export(tmp_path):
     class Model(torch.nn.Module):
         def forward(self, x):
             out, n = torch.empty_like(x), x.numel()
@@ -191,6 +191,13 @@ def test_export():
     assert torch.equal(program.run_decompositions().module()(numbers(70)), 2 * numbers(70) + 1)
     with pytest.raises(TypeError, match="traceable takes a kernel"):
         tilepy.traceable(scaled)
+    torch.export.save(program, tmp_path / "model.pt2")
+    load = f"""
+import torch, tilepy
+tilepy.traceable(tilepy.language.sigmoid)
+print(torch.export.load("model.pt2").module()(torch.ones(50, device="{DEVICE}")).sum().item())
+"""
+    assert python("-c", load, cwd=tmp_path, path=[ROOT / "tests", ROOT / "tests/torch"]) == "150.0\n"
 
 
 LIBRARY = """
