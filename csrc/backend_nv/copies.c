@@ -1,6 +1,5 @@
 /* Copies between global and shared memory that need no registers: cp.async, and TMA boxes. */
 #include "backend_nv/nv.h"
-#include "passes/dots.h"
 #include "passes/exchange.h"
 
 void nv_lower_copy_async(Lower *l, Op *op) {
@@ -162,12 +161,11 @@ void nv_lower_box_store(Lower *l, Op *op) {
                          LLVMBuildAdd(e->b, first_row, emit_i32(e, at >> column_bits), ""));
         box.args[0] = emit_const(e, TY_I1, 1);
         box.args[1] = box.args[3] = nv_shared_address(l, part, slot);
-        const char *text = tp_format(
-            s,
-            NV_ONE_LANE("$0") "@p cp%s.async.bulk.tensor.%dd.global.shared::cta%s.bulk_group%s %s, [$1]%s;\n"
-                              "cp.async.bulk.commit_group;\n}",
-            op->attr[BOX_ADDS] ? ".reduce" : "", box.rank, op->attr[BOX_ADDS] ? ".add" : "",
-            TUNE("EVICT", 0) ? ".L2::cache_hint" : "", box.place, TUNE("EVICT", 0) ? ", 0x12F0000000000000" : "");
+        const char *text =
+            tp_format(s,
+                      NV_ONE_LANE("$0") "@p cp%s.async.bulk.tensor.%dd.global.shared::cta%s.bulk_group %s, [$1];\n"
+                                        "cp.async.bulk.commit_group;\n}",
+                      op->attr[BOX_ADDS] ? ".reduce" : "", box.rank, op->attr[BOX_ADDS] ? ".add" : "", box.place);
         nv_instruction(l, text, box.constraints, 4 + box.rank, box.args);
     }
 }

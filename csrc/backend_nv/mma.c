@@ -332,7 +332,7 @@ void nv_lower_mma_wait(Lower *l, Op *op) {
             PUSH(s, args, held->at[i]);
         }
     }
-    if (follows_arithmetic(op) && TUNE("PIN", 1))
+    if (follows_arithmetic(op))
         end_block(l);
     const char *text = tp_format(s, "wgmma.wait_group.sync.aligned %d;", (int)op->attr[0]);
     LLVMTypeRef type =

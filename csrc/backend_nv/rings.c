@@ -143,9 +143,12 @@ static void release(Lower *l, const Op *ring, const Op *op) {
     if (!value_from(op->operands[1], OP_RING_WAIT))
         arrives = LLVMBuildAnd(e->b, arrives, LLVMBuildICmp(e->b, LLVMIntSGE, slot, emit_i32(e, 0), ""), "");
     const Op *before = op->prev;
-    while (before && before->code == OP_RING_RELEASE)
-        before = before->prev;
-    if (!before || before->code != OP_MMA_WAIT) /* which has brought the lanes together already */
+    bool fenced = false;
+    for (; before && before->code == OP_RING_RELEASE; before = before->prev)
+        fenced |= before->attr[0];
+    if (op->attr[0] && !fenced)
+        l->backend->publish_shared(l);
+    if (op->attr[0] || !before || before->code != OP_MMA_WAIT) /* which has brought the lanes together already */
         emit_call(e, "llvm.nvvm.bar.warp.sync", e->none, 1, REGS(emit_i32(e, -1)));
     if (!ring->attr[RING_PAIRED]) {
         nv_instruction(l, "@$1 mbarrier.arrive.shared.b64 _, [$0];", "r,b", 2,

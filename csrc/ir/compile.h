@@ -43,6 +43,7 @@ static inline bool target_is_cpu(const Target *target) {
     X(WIDEN, "widen")     /* more warps than asked for, in a kernel with products */                                   \
     X(PERSISTENT, "persistent")                                                                                        \
     X(CLUSTERS, "clusters")                                                                                            \
+    X(THRIFT, "thrift")       /* off: blocks pair up wherever they can, not only where it pays */                      \
     X(DEPENDENT, "dependent") /* launch */                                                                             \
     X(WGMMA, "wgmma")                                                                                                  \
     X(REALIGN, "realign") /* vector accesses for rows that start unaligned */                                          \

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "ir/layout.h"
-#include "passes/dots.h"
 #include "passes/flow.h"
 #include "passes/passes.h"
 #include "passes/residency.h"
@@ -134,7 +133,7 @@ static void share_processor(Allocation *a, Op *roles) {
     int blocks = residency_by_registers(c, roles);
     while (blocks > 1 && place_with_slots(a, arithmetic ? FEWEST_SLOTS : asked) > residency_room(c, blocks))
         blocks--;
-    slots = arithmetic ? asked : MAX(asked, TUNE("SLOTS", AMPLE_SLOTS));
+    slots = arithmetic ? asked : MAX(asked, AMPLE_SLOTS);
     while (place_with_slots(a, slots) > residency_room(c, blocks) && slots > FEWEST_SLOTS)
         slots--;
     roles->attr[ROLES_BLOCKS] = blocks;

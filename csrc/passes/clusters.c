@@ -1,12 +1,13 @@
 /* Pairs the blocks of a persistent kernel into clusters, so that a tile which both load is fetched once. Programs 2p
  * and 2p + 1 run side by side and use their rings in the same order. Each producer also works out where the other
  * would load; if the place is the same, they share the boxes between them and multicast each. */
-#include "passes/dots.h"
 #include "passes/flow.h"
 #include "passes/passes.h"
 #include "passes/residency.h"
 
 enum { HUNGRY_BYTES_A_CLOCK = 56 }; /* about what L2 gives each multiprocessor */
+
+enum { FEWEST_PROGRAMS = 1024 }; /* with fewer, starting and ending a cluster costs more than it saves */
 
 typedef struct Pairing {
     Compile *c;
@@ -90,15 +91,15 @@ static bool pair_load(Pairing *p, Op *load) {
 static bool is_hungry(const Op *roles) {
     FOR_OPS_DEEP (op, roles) {
         TripCost cost = op->code == OP_FOR && !flow_contains(op, OP_FOR) ? trip_cost(op) : (TripCost){0, 0, 0};
-        if (cost.products && 8 * cost.arithmetic < cost.products &&
-            cost.bytes >= TUNE("HUNGRY", HUNGRY_BYTES_A_CLOCK) * cost.products)
+        if (cost.products && 8 * cost.arithmetic < cost.products && cost.bytes >= HUNGRY_BYTES_A_CLOCK * cost.products)
             return true;
     }
     return false;
 }
 
 void pass_clusters(Compile *c) {
-    if (!c->plan.persistent || !feature_on(c, FEATURE_CLUSTERS) || !is_hungry(flow_roles(c)))
+    if (!c->plan.persistent || !feature_on(c, FEATURE_CLUSTERS) ||
+        (feature_on(c, FEATURE_THRIFT) && !is_hungry(flow_roles(c))))
         return;
     Pairing p = {.c = c, .programs = flow_roles(c)->regions[0]->last->prev};
     find_varying(&p);
@@ -109,7 +110,7 @@ void pass_clusters(Compile *c) {
         if (op->code == OP_BOX_LOAD && flow_enclosing_loop(op) != p.programs)
             PUSH(&c->s, loads, op);
     }
-    if (!loads.count || !persistent_guard_pairs(&c->plan))
+    if (!loads.count || !persistent_guard_pairs(&c->plan, feature_on(c, FEATURE_THRIFT) ? FEWEST_PROGRAMS : 2))
         return;
     Value *program = p.programs->regions[0]->args[0];
     Builder b = ir_at_start(c, p.programs->regions[0]);

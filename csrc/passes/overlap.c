@@ -233,7 +233,7 @@ static void overlap_loop(Compile *c, Op *loop) {
     for (int i = 0; i < loop->result_count; i++)
         o.registers += registers_of(&o, loop->results[i]);
     gather_leading(&o);
-    if (!o.last_trailing || is_short(loop) || (is_arithmetic_bound(trip_cost(loop)) && !TUNE("SKEW", 0)))
+    if (!o.last_trailing || !trip_cost(loop).arithmetic || is_short(loop) || is_arithmetic_bound(trip_cost(loop)))
         return;
     o.users = ir_users(c);
     o.late = NEW_ARRAY(&c->s, bool, c->op_count);

@@ -54,8 +54,9 @@ void pass_bounds(Compile *c);
 void pass_layouts(Compile *c);
 void pass_box_stores(Compile *c);
 void pass_persistent(Compile *c);
-/* Guards that the programs of a persistent kernel come in pairs; false if the plan is full. */
-bool persistent_guard_pairs(Plan *plan);
+/* Guards that the programs of a persistent kernel come in pairs, and are at least so many; false if the plan is full.
+ */
+bool persistent_guard_pairs(Plan *plan, int fewest);
 void pass_clusters(Compile *c);
 void pass_divisions(Compile *c);
 void pass_waits(Compile *c);

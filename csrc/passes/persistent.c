@@ -60,26 +60,31 @@ static int add_node(Plan *plan, PlanNode node) {
     return plan->node_count++;
 }
 
-/* Programs are counted in 32 bits. */
-static bool guard_program_count(Plan *plan) {
-    if (plan->node_count + 5 > MAX_PLAN_NODES || plan->guard_count == MAX_GUARDS)
-        return false;
+/* Adds five nodes; the last is the count of programs. */
+static int add_program_count(Plan *plan) {
     int total = add_node(plan, (PlanNode){PLAN_NUM_PROGRAMS, 64, 0, 0, 0});
     for (int axis = 1; axis < 3; axis++) {
         int size = add_node(plan, (PlanNode){PLAN_NUM_PROGRAMS, 64, 0, 0, axis});
         total = add_node(plan, (PlanNode){PLAN_MUL, 64, (uint16_t)total, (uint16_t)size, 0});
     }
-    plan->guards[plan->guard_count++] = (Guard){FEATURE_PERSISTENT, total, {0, INT32_MAX}};
+    return total;
+}
+
+/* Programs are counted in 32 bits. */
+static bool guard_program_count(Plan *plan) {
+    if (plan->node_count + 5 > MAX_PLAN_NODES || plan->guard_count == MAX_GUARDS)
+        return false;
+    plan->guards[plan->guard_count++] = (Guard){FEATURE_PERSISTENT, add_program_count(plan), {0, INT32_MAX}};
     return true;
 }
 
-bool persistent_guard_pairs(Plan *plan) {
-    if (plan->node_count + 3 > MAX_PLAN_NODES || plan->guard_count == MAX_GUARDS)
+bool persistent_guard_pairs(Plan *plan, int fewest) {
+    if (plan->node_count + 7 > MAX_PLAN_NODES || plan->guard_count + 2 > MAX_GUARDS)
         return false;
-    int across = add_node(plan, (PlanNode){PLAN_NUM_PROGRAMS, 64, 0, 0, 0});
-    int two = add_node(plan, (PlanNode){PLAN_CONST, 64, 0, 0, 2});
-    int odd = add_node(plan, (PlanNode){PLAN_SREM, 64, (uint16_t)across, (uint16_t)two, 0});
+    int total = add_program_count(plan), two = add_node(plan, (PlanNode){PLAN_CONST, 64, 0, 0, 2});
+    int odd = add_node(plan, (PlanNode){PLAN_SREM, 64, (uint16_t)total, (uint16_t)two, 0});
     plan->guards[plan->guard_count++] = (Guard){FEATURE_CLUSTERS, odd, {0, 0}};
+    plan->guards[plan->guard_count++] = (Guard){FEATURE_CLUSTERS, total, {fewest, INT32_MAX}};
     return true;
 }
 

@@ -16,8 +16,7 @@ enum {
 }; /* addresses, counters and temporaries */
 
 static int registers_needed(Compile *c) {
-    return (int)(pressure_peak_bytes(c) / 4 / (c->options.num_warps << c->target->lane_bits)) +
-           TUNE("MARGIN", UNCOUNTED_REGISTERS);
+    return (int)(pressure_peak_bytes(c) / 4 / (c->options.num_warps << c->target->lane_bits)) + UNCOUNTED_REGISTERS;
 }
 
 /* Starting TMA takes few registers; cp.async takes an address for each copy; and loads take room for their data. */
@@ -67,7 +66,7 @@ static bool has_registers(Compile *c, const Op *roles, int blocks) {
 }
 
 int residency_by_registers(Compile *c, const Op *roles) {
-    int blocks = MIN(MOST_CONSUMER_WARPS / c->options.num_warps, TUNE("BLOCKS", 4));
+    int blocks = MOST_CONSUMER_WARPS / c->options.num_warps;
     while (blocks > 1 && !has_registers(c, roles, blocks))
         blocks--;
     return blocks;

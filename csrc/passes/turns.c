@@ -5,10 +5,19 @@
 #include "passes/flow.h"
 #include "passes/passes.h"
 #include "passes/residency.h"
+#include "passes/scratch.h"
 
 static bool fits_in_turn(const Op *op) {
     return mma_is_async(op) || op->code == OP_RING_WAIT || op->code == OP_SHARED_SLOT ||
            (op_is(op, PURE) && !op->region_count && (op_is(op, ELEMENTWISE | VIEW) || !op->operand_count));
+}
+
+/* Warpgroups that meet in every trip cannot stay half a trip apart. */
+static bool warps_meet(Compile *c, const Op *loop) {
+    FOR_OPS_DEEP (op, loop)
+        if (op->code == OP_BARRIER || scratch_bytes(c, op, true))
+            return true;
+    return false;
 }
 
 static void add_turn(Builder b, TurnStep step) {
@@ -19,7 +28,7 @@ static bool take_turns(Compile *c, const Op *loop) {
     Op *first = loop->regions[0]->first;
     while (first && !mma_is_async(first))
         first = first->next;
-    if (!first || !loop_has_arithmetic(loop))
+    if (!first || !loop_has_arithmetic(loop) || warps_meet(c, loop))
         return false;
     Op *last = first;
     for (Op *op = first; fits_in_turn(op); op = op->next)

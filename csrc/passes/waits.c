@@ -194,7 +194,17 @@ static void find_last_reader(const OpList *users, const Span *spans, const Value
     }
 }
 
-static void release_in_next_trip(Compile *c, Op *wait, Op *after) {
+static bool is_read_by_threads(const OpList *users, const Value *value) {
+    for (int i = 0; i < users[value->id].count; i++) {
+        const Op *user = users[value->id].at[i];
+        if (user->code == OP_SHARED_LOAD || (user->code == OP_MMA && !mma_is_async(user)) ||
+            (user->result_count && user->results[0]->type->shared && is_read_by_threads(users, user->results[0])))
+            return true;
+    }
+    return false;
+}
+
+static void release_in_next_trip(Compile *c, Op *wait, Op *after, bool fence) {
     Op *loop = wait->parent->owner;
     Op *last_wait = loop;
     while (last_wait->code != OP_MMA_WAIT)
@@ -202,8 +212,9 @@ static void release_in_next_trip(Compile *c, Op *wait, Op *after) {
     Builder before_loop = ir_before(c, loop), inside = ir_after(c, after), after_loop = ir_after(c, last_wait);
     Value *previous = ir_carry(c, loop, ir_i32(&before_loop, -1));
     ir_add_operand(c, wait->parent->last, wait->results[0]);
-    ir_create(&inside, OP_RING_RELEASE, 2, VALUES(wait->operands[0], previous));
-    ir_create(&after_loop, OP_RING_RELEASE, 2, VALUES(wait->operands[0], loop->results[loop->result_count - 1]));
+    ir_create(&inside, OP_RING_RELEASE, 2, VALUES(wait->operands[0], previous))->attr[0] = fence;
+    ir_create(&after_loop, OP_RING_RELEASE, 2, VALUES(wait->operands[0], loop->results[loop->result_count - 1]))
+        ->attr[0] = fence;
 }
 
 static void place_releases(const Waits *w) {
@@ -216,13 +227,15 @@ static void place_releases(const Waits *w) {
             PUSH(&c->s, waits, op);
     for (int i = 0; i < waits.count; i++) {
         Op *wait = waits.at[i], *last = wait;
+        /* An arrival can overtake the loads before it, and TMA then overwrites what they are about to read. */
+        bool fence = wait->operands[0]->op->attr[RING_BOX_BYTES] && is_read_by_threads(users, wait->results[0]);
         if (w->release_after[wait->results[0]->id]) {
-            release_in_next_trip(c, wait, w->release_after[wait->results[0]->id]);
+            release_in_next_trip(c, wait, w->release_after[wait->results[0]->id], fence);
             continue;
         }
         find_last_reader(users, spans, wait->results[0], &last);
         Builder b = ir_after(c, last);
-        ir_create(&b, OP_RING_RELEASE, 2, VALUES(wait->operands[0], wait->results[0]));
+        ir_create(&b, OP_RING_RELEASE, 2, VALUES(wait->operands[0], wait->results[0]))->attr[0] = fence;
     }
 }
 

@@ -41,7 +41,8 @@ def test_a_product_that_only_accumulates_is_awaited_in_the_next_trip():
 @on_hopper
 @pytest.mark.parametrize(("m", "pairs"), [(512, True), (384, False)])
 def test_blocks_pair_up_if_the_programs_do(m, pairs):
-    compiled = run_matmul(m, 384, 192)
+    assert "multicast" not in run_matmul(m, 384, 192).asm["ptx"]
+    compiled = run_matmul(m, 384, 192, without="thrift")
     assert ops(compiled, "block_id")
     assert ("multicast" in compiled.asm["ptx"]) == pairs
 
@@ -148,3 +149,10 @@ def test_sums_whose_results_are_unused_go_by_tma(dtype, sem, n):
     expected[:n, :n] += (a.astype(float) @ a).sum(0)[:n, :n]
     np.testing.assert_array_equal(host(c), expected)
     assert ("cp.reduce.async.bulk" in compiled.asm["ptx"]) == (n != 37)
+
+
+@on_hopper
+@pytest.mark.parametrize(("without", "fenced"), [("", False), ("wgmma", True), ("wgmma,tma", False)])
+def test_loads_from_a_slot_end_before_tma_may_refill_it(without, fenced):
+    releases = ops(run_matmul(64, 64, 256, (64, 64, 32), without=without), "ring_release")
+    assert {"fence=1" in release for release in releases} == {fenced}
