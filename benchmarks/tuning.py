@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import importlib
 import itertools
 import json
@@ -24,6 +25,7 @@ tl = importlib.import_module(f"{triton.__name__}.language")
 NAMES = ("BM", "BN", "BK", "GROUP")
 TILES = [(128, 256, 64, 8), (256, 128, 64, 8), (128, 128, 64, 4), (128, 128, 32, 4), (64, 256, 32, 4), (128, 64, 64, 4)]
 LISTED = [(*tile, 8, warps, stages) for *tile, warps in TILES for stages in (2, 3, 4)]
+RIVALS = 20  # the best of the tuner's table, which the judge times beside what was chosen
 SPACE = list(itertools.product((32, 64, 128, 256), (32, 64, 128, 256), (32, 64, 128), (1, 8), (4, 8), (2, 3, 4)))
 
 
@@ -78,17 +80,15 @@ class Problem:
         return [statistics.median(start.elapsed_time(end) for start, end in pairs) for pairs in events]
 
 
-def tune(what: str, size: int) -> dict[str, Any]:
-    """Runs in a process of its own. Starting CUDA and the compiler is not counted as tuning."""
+def serve(size: int) -> None:
+    """A process that tunes once and may then judge. Starting CUDA and the compiler is not counted as tuning."""
     problem = Problem(size)
     triton.jit(first_launch)[(1,)](problem.c)
-    options = {"budget": math.inf} if what == "exhaustive" else {}
-    tuned = triton.autotune(list(map(config_of, LISTED if what == "listed" else SPACE)), ["M", "N", "K"], **options)
-    kernel, before = tuned(problem.kernel), getattr(triton, "stats", dict)()
     torch.cuda.synchronize()
-    print("ready", flush=True)
-    judged = json.loads(sys.stdin.readline())
-    start = time.perf_counter()
+    print("null", flush=True)
+    configs, options = json.loads(sys.stdin.readline())
+    kernel = triton.autotune(list(map(config_of, configs)), ["M", "N", "K"], **options)(problem.kernel)
+    before, start = getattr(triton, "stats", dict)(), time.perf_counter()
     problem.launch(kernel)
     torch.cuda.synchronize()
     row: dict[str, Any] = {"seconds": time.perf_counter() - start, "chosen": values_of(kernel.best_config)}
@@ -96,50 +96,47 @@ def tune(what: str, size: int) -> dict[str, Any]:
     torch.testing.assert_close(problem.c, problem.a @ problem.b, atol=0.25, rtol=1e-2)
     ranked = sorted(kernel.configs_timings.items(), key=lambda item: item[1][0])
     row["table"] = [[*values_of(config), times[0]] for config, times in ranked]
-    if before and row["compiles"] and what != "search":
-        field = [row["chosen"], *judged, *(values for *values, ms in row["table"][:8] if ms < math.inf)]
-        times = problem.times(field)
-        row["behind"] = [ms / min(times) - 1 for ms in times[: 1 + len(judged)]]
-    return row
+    print(json.dumps(row), flush=True)
+    judged = json.loads(sys.stdin.readline())
+    rivals = {ms: values for *values, ms in row["table"] if ms < math.inf}  # configs with one code have one time
+    times = problem.times([*judged, *list(rivals.values())[:RIVALS]])
+    print(json.dumps([ms / min(times) - 1 for ms in times[: len(judged)]]), flush=True)
 
 
-def measure(args: argparse.Namespace, scratch: str) -> dict[str, Any]:
-    """The processes start together, and then tune one at a time. Each has a cold cache, but for "again"."""
-    plans = {"listed": ("tilepy", "listed"), "again": ("tilepy", "listed"), "triton": ("triton", "listed")}
-    large = {"search": ("tilepy", "search"), "exhaustive": ("tilepy", "exhaustive")}
-    plans = {"listed": plans, "space": large}.get(args.only, plans | large)
-    children, rows = {}, {}
-    for name, (impl, what) in plans.items():
-        cache = f"{scratch}/{'listed' if name == 'again' else name}"
+class Child:
+    def __init__(self, name: str, impl: str, cache: str, size: int) -> None:
         settings = os.environ | {"TUNING_WITH": impl, "TILEPY_CACHE_DIR": cache, "TRITON_CACHE_DIR": cache}
-        command = [sys.executable, __file__, "--child", what, "--size", str(args.size)]
-        children[name] = subprocess.Popen(
-            command, env=settings, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        )
-    try:
-        for child in children.values():
-            child.stdout.readline()
-        for name, child in children.items():
-            judged = [rows["search"]["chosen"]] if name == "exhaustive" else []
-            child.stdin.write(json.dumps(judged) + "\n")
-            child.stdin.flush()
-            row = rows[name] = json.loads(child.stdout.readline())
-            counts = ", ".join(f"{row[key]} {key}" for key in ("compiles", "launches") if key in row)
-            print(
-                f"{name:11}{row['seconds']:7.2f} s  tried {len(row['table'])}, chose {row['chosen']}  {counts}",
-                flush=True,
-            )
-    finally:
-        for child in children.values():
-            child.kill()
-    print(f"{torch.cuda.get_device_name()}, {len(os.sched_getaffinity(0))} cores")
-    if "listed" in rows:
-        speed, behind = rows["triton"]["seconds"] / rows["listed"]["seconds"], rows["listed"]["behind"][0]
-        print(f"{len(LISTED)} configs: tuned {speed:.1f}x as fast as by Triton; {behind:.1%} behind the best")
-    if "search" in rows:
-        share, behind = rows["search"]["seconds"] / rows["exhaustive"]["seconds"], rows["exhaustive"]["behind"][1]
-        print(f"{len(SPACE)} configs: searched in {share:.1%} of the exhaustive time; {behind:.1%} behind the best")
-    return rows
+        command = [sys.executable, __file__, "--serve", "--size", str(size)]
+        self.name, pipe = name, subprocess.PIPE
+        self.process = subprocess.Popen(command, env=settings, stdin=pipe, stdout=pipe, text=True)
+
+    def ask(self, request: Any = None) -> Any:
+        if request:
+            print(json.dumps(request), file=self.process.stdin, flush=True)
+        return json.loads(self.process.stdout.readline())
+
+    def tune(self, configs: list[Any], **options: float) -> None:
+        row = self.row = self.ask([configs, options])
+        counts = ", ".join(f"{row[key]} {key}" for key in ("compiles", "launches") if key in row)
+        print(f"{self.name:11}{row['seconds']:7.2f} s  tried {len(row['table'])}, chose {row['chosen']}  {counts}")
+
+
+def measure_listed(listed: Child, again: Child, peer: Child) -> None:
+    for child in (listed, again, peer):
+        child.tune(LISTED)
+    (behind,) = listed.ask([listed.row["chosen"]])
+    speed = peer.row["seconds"] / listed.row["seconds"]
+    print(f"{len(LISTED)} configs: tuned {speed:.1f}x as fast as by Triton; {behind:.1%} behind the best")
+
+
+def measure_space(exhaustive: Child, search: Child, tenth: Child) -> None:
+    exhaustive.tune(SPACE, budget=math.inf)
+    search.tune(SPACE)
+    tenth.tune(SPACE, budget=exhaustive.row["seconds"] / 10)
+    children = exhaustive, search, tenth
+    for child, behind in zip(children, exhaustive.ask([child.row["chosen"] for child in children]), strict=True):
+        share = child.row["seconds"] / exhaustive.row["seconds"]
+        print(f"{len(SPACE)} configs, {child.name}: {share:.1%} of the exhaustive time; {behind:.1%} behind the best")
 
 
 def main() -> None:
@@ -147,15 +144,26 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=4096)
     parser.add_argument("--only", choices=["listed", "space"], help="the 18 configs, or the large space")
     parser.add_argument("--json", type=Path)
-    parser.add_argument("--child", help=argparse.SUPPRESS)
+    parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    if args.child:
-        print(json.dumps(tune(args.child, args.size)))
-        return
-    with tempfile.TemporaryDirectory() as scratch:
-        rows = measure(args, scratch)
+    if args.serve:
+        return serve(args.size)
+    parts = {"listed": (measure_listed, "listed again triton"), "space": (measure_space, "exhaustive search tenth")}
+    parts = {name: part for name, part in parts.items() if args.only in (None, name)}
+    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
+        # The processes start together and tune one at a time. All but "again" have a cold cache.
+        children = {}
+        for name in " ".join(names for _, names in parts.values()).split():
+            cache = f"{scratch}/{'listed' if name == 'again' else name}"
+            children[name] = Child(name, "triton" if name == "triton" else "tilepy", cache, args.size)
+            stack.callback(children[name].process.kill)
+        for child in children.values():
+            child.ask()
+        for measure, names in parts.values():
+            measure(*(children[name] for name in names.split()))
+    print(f"{torch.cuda.get_device_name()}, {len(os.sched_getaffinity(0))} cores")
     if args.json:
-        args.json.write_text(json.dumps(rows))
+        args.json.write_text(json.dumps({name: child.row for name, child in children.items()}))
 
 
 if __name__ == "__main__":

@@ -22,7 +22,8 @@ CC=x86_64-conda-linux-gnu-gcc LDFLAGS=-static-libgcc python -m build --outdir "$
 # conda's linker points the module at its own folders, and auditwheel would copy libraries from there.
 python -m wheel unpack -d "$work/unpacked" "$work"/*.whl >/dev/null
 patchelf --remove-rpath "$work"/unpacked/*/tilepy/_core.abi3.so
-python scripts/gather_licences.py "$tools" "$work"/unpacked/*/*.dist-info/licenses llvmdev zstd-static libstdcxx-devel_linux-64
+python scripts/gather_licences.py "$tools" "$work"/unpacked/*/*.dist-info/licenses llvmdev zstd-static
+cp -r "$tools/share/licenses/libstdc++" "$work"/unpacked/*/*.dist-info/licenses/third-party
 python -m wheel pack -d "$work" "$work"/unpacked/* >/dev/null
 
 rm -rf dist

@@ -70,7 +70,7 @@ def test_the_fastest_config_is_launched():
     compiled = record[(1,)](out)
     assert host(out)[0] == 64 and record.best_config.kwargs == {"B": 64}
     assert [times[0] for times in record.configs_timings.values()] == [3, 1, 2]
-    assert "ptx" in compiled.asm
+    assert "llir" in compiled.asm
 
 
 def test_tuning_repeats_only_for_a_new_key_or_dtype():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tilepy
-from processes import python, write_files
+from processes import ROOT, python, write_files
 from support import SIMULATED, dev
 
 SOURCE = """
@@ -100,13 +100,14 @@ def test_format_1_still_opens(folder, monkeypatch):
 def test_a_second_process_neither_compiles_nor_times(tmp_path):
     script = """
         import sys, numpy as np, tilepy, tilepy.language as tl
+        from support import dev
         @tilepy.autotune(key=["n"], buckets={"n": [1000]}, num_warps=(1, 2))
         @tilepy.jit
         def bump(x, n, B: tl.tunable(32, 64)):
             tl.store(x + tl.arange(0, B), n, tl.arange(0, B) < n)
-        bump[(1,)](tilepy.to_device(np.zeros(64, np.int32)), int(sys.argv[1]))
+        bump[(1,)](dev(np.zeros(64, np.int32)), int(sys.argv[1]))
         print(bump.best_config, tilepy.stats()["compiles"], tilepy.stats()["launches"], sep="|")
     """
     write_files(tmp_path, {"job.py": script})
-    first, second = (python(tmp_path / "job.py", n).strip().split("|") for n in (5, 7))
+    first, second = (python(tmp_path / "job.py", n, path=[ROOT / "tests"]).strip().split("|") for n in (5, 7))
     assert int(first[2]) > 4 and second == [first[0], "0", "1"]

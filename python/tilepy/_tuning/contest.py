@@ -20,7 +20,8 @@ _SIMULATED_TRIALS = 4  # the simulator's times say nothing about a GPU
 _LEAST_WAVE = 6
 _PATIENCE = 20  # a search ends after this many timed configs of which none gained _GAIN
 _GAIN = 0.01
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.02
+_COMPILING_SHARE = 0.85  # of the budget; the rest is for timing the last wave, and the finals
 
 
 class Contest:
@@ -42,6 +43,10 @@ class Contest:
     @property
     def seconds(self) -> float:
         return time.perf_counter() - self.start
+
+    @property
+    def is_late(self) -> bool:
+        return self.seconds >= self.budget * _COMPILING_SHARE
 
     def undo_trial(self) -> None:
         """Counters, locks and indices that the kernel updates must start each trial as the caller left them."""
@@ -65,7 +70,7 @@ class Contest:
                         tuner._bench(*self.args, config=candidate.config, **self.kwargs)
             if not self.timed:
                 raise candidates.none_can_run(tuner.base_fn.__name__, list(self.tried.values()))
-            winner = self.race.decide(self.timed) if tuner._races else min(self.timed, key=lambda c: c.milliseconds)
+            winner = self._winner()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
             tuner._undo_trial = lambda: None
@@ -73,6 +78,11 @@ class Contest:
             self.progress.erase()
         ranked = sorted(self.tried.values(), key=lambda c: (c is not winner, c.milliseconds))
         return [_trial_of(candidate, candidate is winner) for candidate in ranked]
+
+    def _winner(self) -> Candidate:
+        if self.tuner._races:
+            return self.race.decide(self.timed, self.budget - self.seconds)
+        return min(self.timed, key=lambda candidate: candidate.milliseconds)
 
     def timings(self) -> dict[Config, Any]:
         """As Triton's `configs_timings` has them."""
@@ -84,7 +94,7 @@ class Contest:
             return True
         if not self.timed:
             return False
-        if self.seconds >= self.budget:
+        if self.is_late:
             return True
         if self.search and self.tuner._simulated and not self.tuner._do_bench:
             return len(self.timed) >= _SIMULATED_TRIALS
@@ -109,7 +119,7 @@ class Contest:
             done = len(self.pending) - len(waiting)
             if self.search and done >= 2 * len(waiting) and all(future.running() for future in waiting):
                 enough_at = min(enough_at, self.seconds + (self.seconds - began) / 4)
-            if self.seconds >= enough_at or (self.seconds >= self.budget and (done or self.timed)):
+            if self.seconds >= enough_at or (self.is_late and (done or self.timed)):
                 break
             wait(waiting, _POLL_SECONDS, FIRST_COMPLETED)
             self._show(done / 2)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-import statistics
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +17,7 @@ _RESOLUTION_MS = 0.001
 _SCREENING = ((math.inf, 1), (2.0, 2))
 _FINALS = ((1.2, 4), (1.08, 10), (1.03, 30))
 _HEAT_MS = 25  # for one candidate; slow kernels get fewer launches
-_MOST_FINALISTS = 12
+_MOST_FINALISTS = 32
 
 
 @dataclass(eq=False)
@@ -69,17 +69,24 @@ class Race:
         for candidate in candidates:
             candidate.times[0] = min(candidate.samples)
 
-    def decide(self, candidates: Sequence[Candidate]) -> Candidate:
-        """The fastest of all that were screened. Earlier samples were taken at other times, and are dropped."""
+    def decide(self, candidates: Sequence[Candidate], seconds: float = math.inf) -> Candidate:
+        """The fastest of all that were screened. Earlier samples were taken at other times, and are dropped.
+
+        After the first heat, one that would not end within `seconds` is cut short or left out.
+        """
+        deadline, each = time.perf_counter() + seconds, 0.0
         running = sorted(candidates, key=lambda c: c.milliseconds)[:_MOST_FINALISTS]
         for candidate in running:
             candidate.samples = []
         for margin, launches in _FINALS:
             limit = margin * min(c.milliseconds for c in running) + _RESOLUTION_MS
             running = [c for c in running if c.milliseconds <= limit]
-            if len(running) == 1:
+            start, before = time.perf_counter(), sum(c.launches for c in running)
+            launches = int(min(launches, (deadline - start) / each / len(running))) if each else launches
+            if len(running) == 1 or launches < 1:
                 break
             self._heat(running, launches)
+            each = (time.perf_counter() - start) / (sum(c.launches for c in running) - before)
         for candidate in running:
             candidate.stopped_early = False
-        return min(running, key=lambda c: statistics.median(c.samples or [0]))
+        return min(running, key=lambda c: c.milliseconds)

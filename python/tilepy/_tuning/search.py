@@ -17,7 +17,7 @@ from .config import Config
 Array = NDArray[np.float64]
 
 _SPREAD, _NOISE = 0.3, 0.02  # of speeds: before anything is known, and between measurements
-_OPTIMISM = 1.0  # in standard deviations
+_OPTIMISM = 1.5  # in standard deviations
 _LENGTHS = (0.35, 0.7, 1.4, 2.8, 20.0)  # as shares of an axis; along the last, it has no effect
 _USUAL = {"num_warps": 4 * math.sqrt(2), "num_stages": 3.5}
 
@@ -56,7 +56,7 @@ def _factor(points: Array) -> Array:
 class Search:
     def __init__(self, configs: Sequence[Config]) -> None:
         self.points, distance = _coordinates(configs)
-        self.prior = 0.7 - 0.6 * distance
+        self.prior = 0.7 - 0.2 * distance
         self.lengths = np.full(self.points.shape[1], _LENGTHS[1])
 
     def _fit_lengths(self, points: Array, residuals: Array) -> None:
