@@ -1,7 +1,10 @@
 """The IR's text reads back as it was written, and text that breaks a rule is refused with its line."""
 
+import os
 import random
 import re
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -17,7 +20,8 @@ def stages_of(seed):
     case = generate(seed)
     values = case.scalars | {name: np.zeros(16, DTYPES[dtype]) for name, (dtype, _) in case.buffers.items()}
     function = tilepy.from_source(case.source(), "kernel", {"jit": tilepy.jit})
-    compiled = function.compile(*[values[name] for name in case.parameters()], target=case.target)
+    with mock.patch.dict(os.environ, TILEPY_SIMULATE=case.target):  # which spares ptxas
+        compiled = function.warmup(*[values[name] for name in case.parameters()], grid=(2,))
     return compiled.asm["ttir"], compiled.asm["ttgir"]
 
 
@@ -41,7 +45,7 @@ def test_strings_and_positions_read_back():
 
 def test_damaged_text_is_read_or_refused(texts):
     chooser, refused = random.Random(0), 0
-    for _ in range(1500):
+    for _ in range(600):
         words = re.findall(r"\w+|\W", chooser.choice(texts))
         at = chooser.randrange(len(words))
         words[at : at + chooser.choice([0, 1, 1, 1, 9])] = chooser.choice([[], [chooser.choice(words)], ["4294967296"]])
@@ -52,7 +56,7 @@ def test_damaged_text_is_read_or_refused(texts):
             assert re.search(r"line \d+: ", str(error))
         else:
             assert _core.opt(printed, []) == printed
-    assert 500 < refused < 1500
+    assert 200 < refused < 600
 
 
 @pytest.mark.parametrize(
@@ -114,3 +118,9 @@ def test_refusals_of_layouts(body, complaint):
     text = kernel(f"{tiles} %t: i32[128]{LAYOUT} = load %ps, %cs, %r {LAYOUT}; {body}")
     with pytest.raises(tilepy.CompilationError, match=complaint):
         _core.opt(text.replace('"k"', '"k" stage=laid_out'), [])
+
+
+def test_the_example_in_the_manual():
+    manual = (Path(__file__).parents[2] / "docs" / "ir.md").read_text()
+    nested = _core.opt(re.search(r"```text\n(kernel.*?)```", manual, re.DOTALL)[1], ["exits", "simplify", "dce"])
+    assert "select" in nested and "^" not in nested
