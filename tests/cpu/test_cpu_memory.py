@@ -1,0 +1,163 @@
+"""Rows: borrowed, computed in place, broken by masks, and with indices that are not what they seem."""
+
+import ctypes
+import mmap
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from on_cpu import native, width  # noqa: F401
+
+import tilepy
+import tilepy.language as tl
+
+
+def fenced(count, dtype):
+    """An array that ends where an inaccessible page begins."""
+    size = -(-count * np.dtype(dtype).itemsize // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + size), mmap.PAGESIZE, 0) == 0
+    return memory[:size].view(dtype)[-count:]
+
+
+@tilepy.jit(do_not_specialize=["n"], do_not_specialize_on_alignment=["src", "dst"])
+def increment(src, dst, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(dst + i, tl.load(src + i, i < n) + 1, i < n)
+
+
+@pytest.mark.usefixtures("width")
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.int64])
+def test_masked_elements_are_never_touched(dtype):
+    for n in (1, 15, 16, 17, 63, 64, 65, 127):
+        src, dst = fenced(n, dtype), fenced(n, dtype)
+        src[:] = np.arange(n)
+        increment[(3,)](src, dst, n, 64)
+        assert_array_equal(dst, src + 1)
+
+
+@pytest.mark.usefixtures("width")
+def test_a_store_may_overlap_the_load_that_it_is_computed_from():
+    @tilepy.jit(do_not_specialize_on_alignment=["src", "dst"])
+    def widen_and_mirror(src, dst, MIRROR: tl.constexpr):
+        i = tl.arange(0, 64)
+        x = tl.load(src + i)
+        tl.store(dst + i, (tl.flip(x, 0) if MIRROR else x).to(dst.dtype.element_ty))
+
+    for shift in (-64, -63, -17, -1, 0, 1, 16, 63, 64):
+        for mirror in (False, True):
+            memory = np.arange(256, dtype=np.int32)
+            want = memory.copy()
+            want[64 + shift :][:64] = memory[64:128][:: -1 if mirror else 1]
+            widen_and_mirror[(1,)](memory[64:], memory[64 + shift :], mirror)
+            assert_array_equal(memory, want)
+    memory = np.arange(128, dtype=np.int32)
+    widen_and_mirror[(1,)](memory, memory.view(np.int64), False)
+    assert_array_equal(memory.view(np.int64), np.arange(64))
+
+
+def test_a_loaded_tile_outlives_the_memory_that_it_came_from():
+    @tilepy.jit
+    def kernel(x, y, same_as_x, out):
+        i = tl.arange(0, 32)
+        at = i[:, None] * 40 + i
+        first, second, square = tl.load(x + i), tl.load(y + i), tl.load(x + at)
+        tl.store(same_as_x + i, second)
+        tl.store(y + i, first)
+        tl.store(out + at, tl.dot(square, square))
+
+    x, y, out = np.arange(1280, dtype=np.float32) % 7, -np.ones(32, np.float32), np.zeros((32, 40), np.float32)
+    square = x.reshape(32, 40)[:, :32].copy()
+    kernel[(1,)](x, y, x, out)
+    assert_array_equal(np.stack([x[:32], y]), [[-1] * 32, square[0]])
+    assert_array_equal(out[:, :32], square @ square)
+
+
+@pytest.mark.usefixtures("width")
+def test_rows_that_only_look_consecutive():
+    @tilepy.jit(do_not_specialize=["start", "n"])
+    def kernel(src, out, start, n):
+        i = tl.arange(0, 64)
+        j = start + i
+        tl.store(out + i, tl.load(src + j % n))
+        tl.store(out + 64 + i, tl.load(src + j // n * 7 + j % n))
+        tl.store(out + 128 + i, tl.load(src + j.to(tl.int8)))
+        tl.store(out + 192 + i, tl.load(src + j.to(tl.uint8)))
+        tl.store(out + 256 + i, tl.load(src + (j & 127)))
+        tl.store(out + 320 + i, tl.load(src + i, j * 2**24 < 2**30, -1))
+        tl.store(out + 384 + i, tl.load(src + i, (j.to(tl.uint32) < 100) | (j > 150), -1))
+
+    src, out, i = np.arange(-2000, 2000, dtype=np.int32)[2000:], np.zeros((7, 64), np.int32), np.arange(64)
+    for start in (-70, -30, 0, 1, 36, 37, 64, 65, 100, 151, 200):
+        for n in (-100, 5, 64, 100):
+            kernel[(1,)](src, out, start, n)
+            j = (start + i).astype(np.int32)
+            rest = np.fmod(j, n)
+            want = [rest, (j - rest) // n * 7 + rest, j.astype(np.int8), j.astype(np.uint8), j & 127]
+            want += [np.where(j * np.int32(2**24) < 2**30, i, -1), np.where((j >= 0) & (j < 100) | (j > 150), i, -1)]
+            assert_array_equal(out, want, f"start {start}, n {n}")
+
+
+@pytest.mark.usefixtures("width")
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.float64])
+def test_transposes(dtype):
+    @tilepy.jit
+    def kernel(src, dst, rows, columns):
+        r = tl.program_id(0) * 32 + tl.arange(0, 32)[:, None]
+        c = tl.program_id(1) * 64 + tl.arange(0, 64)
+        inside = (r < rows) & (c < columns)
+        tl.store(dst + c * rows + r, tl.load(src + r * columns + c, inside), inside)
+
+    src, dst = fenced(70 * 131, dtype).reshape(70, 131), fenced(70 * 131, dtype).reshape(131, 70)
+    src[:] = np.random.default_rng(0).integers(-99, 99, src.shape)
+    kernel[(3, 3)](src, dst, 70, 131)
+    assert_array_equal(dst, src.T)
+
+
+@pytest.mark.usefixtures("width")
+@pytest.mark.parametrize("offset", [0, 4])
+def test_outputs_larger_than_the_caches(offset):
+    n = (17 << 20) // 4 - 5
+    src, dst = np.arange(n, dtype=np.int32), np.frombuffer(mmap.mmap(-1, 18 << 20), np.int32)[offset:]
+    compiled = increment[(tilepy.cdiv(n, 1024),)](src, dst, n, 1024)
+    assert "nontemporal" in compiled.asm["llir"]
+    assert_array_equal(dst[:n], src + 1)
+    assert not dst[n:].any()
+
+
+def test_carried_tiles_change_places():
+    @tilepy.jit
+    def kernel(src, out, trips):
+        at = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)
+        a = tl.load(src + at)
+        b, c = a, a * 2
+        for _ in range(trips):
+            a, b, c = b.T + 1, c - a, tl.dot(a, c, c) % 5
+        tl.store(out + at, a + 100 * b + 10000 * c)
+
+    a = b = (np.arange(1024, dtype=np.float32) % 3).reshape(32, 32)
+    c, out = a * 2, np.zeros_like(a)
+    kernel[(1,)](a, out, 4)
+    for _ in range(4):
+        a, b, c = b.T + 1, c - a, np.fmod(a @ c + c, 5)
+    assert_array_equal(out, a + 100 * b + 10000 * c)
+
+
+def test_read_only_arrays_may_be_read_and_not_written():
+    class Exported:
+        def __init__(self, array):
+            self.__dict__.update(array=array)
+
+        def __dlpack__(self, **options):
+            return self.array.__dlpack__(**options)
+
+        def __dlpack_device__(self):
+            return self.array.__dlpack_device__()
+
+    frozen, out = np.zeros(64, np.float32), np.zeros(64, np.float32)
+    frozen.flags.writeable = False
+    for wrap in (np.asarray, Exported):
+        increment[(1,)](wrap(frozen), wrap(out), 64, 64)
+        with pytest.raises(ValueError, match=r"increment\(\), argument 'dst': it is read-only"):
+            increment[(1,)](wrap(out), wrap(frozen), 64, 64)
+    assert out.all() and not frozen.any()
