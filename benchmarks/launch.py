@@ -38,16 +38,13 @@ int repeat(Launch *launch, void *function, void *x, void *out, int n, int calls)
 }
 typedef struct { int id; _Alignas(8) unsigned value[16]; } Attribute;
 typedef struct { unsigned grid[3], block[3], shared; void *stream; Attribute *attributes; unsigned count; } Config;
-int extended(int (*launch)(Config *, void *, void **, void **), void *function, void *x, void *out, int n, int calls,
-             int dependent, int packed) {
-    struct { void *x, *y, *out; int n; } buffer = {x, x, out, n};
-    unsigned long bytes = 28;
-    void *params[] = {&x, &x, &out, &n}, *extra[] = {(void *)1, &buffer, (void *)2, &bytes, 0};
+int dependent(int (*launch)(Config *, void *, void **, void **), void *function, void *x, void *out, int n, int calls) {
+    void *params[] = {&x, &x, &out, &n};
     Attribute attribute = {6, {1}};
-    Config config = {{1, 1, 1}, {128, 1, 1}, 0, 0, &attribute, dependent};
+    Config config = {{1, 1, 1}, {128, 1, 1}, 0, 0, &attribute, 1};
     int error = 0;
     for (int i = 0; i < calls; i++)
-        error |= launch(&config, function, packed ? 0 : params, packed ? extra : 0);
+        error |= launch(&config, function, params, 0);
     return error;
 }
 """
@@ -112,8 +109,7 @@ def bare_launches(folder: Path, x: Any, out: Any) -> dict[str, Callable[[], obje
     bare = ctypes.CDLL(folder / "bare.so")
     batches = {
         "bare cuLaunchKernel": partial(bare.repeat, driver.cuLaunchKernel, *given),
-        "bare, dependent": partial(bare.extended, driver.cuLaunchKernelEx, *given, 1, 0),
-        "bare, dependent and packed": partial(bare.extended, driver.cuLaunchKernelEx, *given, 1, 1),
+        "bare, dependent": partial(bare.dependent, driver.cuLaunchKernelEx, *given),
     }
     return {form: batch for form, batch in batches.items() if batch() == 0}
 

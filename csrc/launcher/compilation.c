@@ -99,13 +99,6 @@ static PyObject *flags_of(const Compile *c, const bool *flags) {
     return PyBytes_FromStringAndSize(bytes, count);
 }
 
-static PyObject *sizes_of(const Compile *c) {
-    PyObject *sizes = PyBytes_FromStringAndSize(NULL, c->params.count);
-    for (int i = 0; sizes && i < c->params.count; i++)
-        PyBytes_AsString(sizes)[i] = (char)scalar_bytes(c->kernel->regions[0]->args[i]->type->scalar);
-    return sizes;
-}
-
 static PyObject *remarks_of(const Compile *c) {
     PyObject *remarks = PyList_New(c->remarks.count);
     for (int i = 0; remarks && i < c->remarks.count; i++) {
@@ -193,9 +186,9 @@ PyObject *compilation_optimize(PyObject *Py_UNUSED(module), PyObject *args, PyOb
         compile_free(c);
         return NULL;
     }
-    return Py_BuildValue("N{sN sN sN sN sy# sN sN sN sN si si sN}", capsule, "check_sites", check_sites_of(&job),
+    return Py_BuildValue("N{sN sN sN sN sy# si sN sN sN si si sN}", capsule, "check_sites", check_sites_of(&job),
                          "ttir", string_of(&c->ttir), "ttgir", string_of(&c->ttgir), "located", string_of(&job.located),
-                         "plan", (const char *)&c->plan, (Py_ssize_t)sizeof c->plan, "parameter_bytes", sizes_of(c),
+                         "plan", (const char *)&c->plan, (Py_ssize_t)sizeof c->plan, "parameter_count", c->params.count,
                          "read", flags_of(c, c->param_read), "written", flags_of(c, c->param_written), "remarks",
                          remarks_of(c), "reads_addresses", job.reads_addresses, "dependent",
                          c->options.dependent_launch || c->plan.dependent, "narrow", places_of(&job.narrow));

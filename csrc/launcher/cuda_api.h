@@ -25,8 +25,6 @@
     X(ERROR_LOG, CU_JIT_ERROR_LOG_BUFFER, 5)                                                                           \
     X(ERROR_LOG_BYTES, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                                                          \
     X(CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                                              \
-    X(PACKED, CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, 1)                                                                \
-    X(PACKED_BYTES, CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, 2)                                                             \
     X(MAP_U8, CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                                                                        \
     X(MAP_U16, CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                                                                      \
     X(MAP_U32, CU_TENSOR_MAP_DATA_TYPE_UINT32, 2)                                                                      \

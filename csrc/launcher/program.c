@@ -221,20 +221,16 @@ static int list_inputs(Program *program) {
 
 static int program_init(Program *program, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     PyObject *code, *watched;
-    const char *plan, *sizes;
-    Py_ssize_t plan_bytes, count;
+    const char *plan;
+    Py_ssize_t plan_bytes;
     int cooperative, dependent, reads_addresses;
     if (program->dependencies)
         return refuse(PyExc_TypeError, "a compiled kernel is set up once");
-    if (!PyArg_ParseTuple(args, "Oy#y#O!pppK", &code, &plan, &plan_bytes, &sizes, &count, &PyTuple_Type, &watched,
-                          &cooperative, &dependent, &reads_addresses, &program->narrow))
+    if (!PyArg_ParseTuple(args, "Oy#iO!pppK", &code, &plan, &plan_bytes, &program->parameter_count, &PyTuple_Type,
+                          &watched, &cooperative, &dependent, &reads_addresses, &program->narrow))
         return -1;
     if (plan_bytes != sizeof program->plan)
         return refuse(PyExc_ValueError, "a plan has %zu bytes, not %zd", sizeof program->plan, plan_bytes);
-    if (count > COUNT_OF(program->parameter_bytes))
-        return refuse(PyExc_ValueError, "a kernel takes at most %d run-time values", MAX_VALUES);
-    program->parameter_count = (int)count;
-    memcpy(program->parameter_bytes, sizes, (size_t)count);
     memcpy(&program->plan, plan, sizeof program->plan);
     program->cooperative = cooperative;
     program->dependent = dependent;

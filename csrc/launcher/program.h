@@ -37,7 +37,6 @@ typedef struct Program {
     Loaded loaded[LOADED_SLOTS]; /* by device */
     struct CpuKernel *on_cpu;    /* `code` keeps it */
     Evaluation *last;            /* NULL if the plan has no nodes */
-    uint8_t parameter_bytes[MAX_VALUES + 4];
     Plan plan;
 } Program;
 

@@ -3,7 +3,7 @@
 #include "launcher/failure.h"
 #include "launcher/program.h"
 
-enum { PORTABLE_SHARED = 48 << 10, LOG_BYTES = 2048, MAP_CACHE_BITS = 8, MAX_PACKED = 128 };
+enum { PORTABLE_SHARED = 48 << 10, LOG_BYTES = 2048, MAP_CACHE_BITS = 8 };
 
 /* ---- Loading ---- */
 
@@ -235,28 +235,6 @@ static int order_streams(const Launch *launch, void *stream, bool launched) {
     return done ? 0 : -1;
 }
 
-typedef struct Packed {
-    size_t bytes;
-    _Alignas(8) char data[8 * MAX_PACKED];
-} Packed;
-
-/* The driver is quicker with the parameters in one buffer. Where the assembler puts a tensor map depends on the GPU. */
-static bool pack(const Launch *launch, Packed *packed) {
-    const Program *program = launch->program;
-    if (program->plan.map_count || program->plan.persistent || program->cooperative || !program->parameter_count ||
-        program->parameter_count > MAX_PACKED)
-        return false;
-    size_t at = 0;
-    for (int i = 0; i < program->parameter_count; i++) {
-        size_t size = program->parameter_bytes[i];
-        at = (at + size - 1) & -size;
-        memcpy(&packed->data[at], launch->params[i], 8);
-        at += size;
-    }
-    packed->bytes = at;
-    return true;
-}
-
 /* A launch blocks while the queue is full, so it runs without the GIL. */
 static int run(const Launch *launch) {
     const Program *program = launch->program;
@@ -276,12 +254,8 @@ static int run(const Launch *launch) {
         attributes[c.attribute_count++] = (CudaAttribute){NV_DEPENDENT, {1}};
     if (find_stream(launch, &c.stream) < 0 || order_streams(launch, c.stream, false) < 0)
         return -1;
-    Packed packed;
-    bool is_packed = pack(launch, &packed);
-    void *extra[] = {(void *)NV_PACKED, packed.data, (void *)NV_PACKED_BYTES, &packed.bytes, NULL};
     PyThreadState *thread = PyEval_SaveThread();
-    int error =
-        cuda.cuLaunchKernelEx(&c, launch->loaded.function, is_packed ? NULL : launch->params, is_packed ? extra : NULL);
+    int error = cuda.cuLaunchKernelEx(&c, launch->loaded.function, launch->params, NULL);
     int waited = !error && launch->arguments->waits ? cuda.cuStreamSynchronize(c.stream) : 0;
     PyEval_RestoreThread(thread);
     if (cuda_check(error, "cuLaunchKernelEx") < 0 || cuda_check(waited, "cuStreamSynchronize") < 0)

@@ -36,8 +36,8 @@ def _read_torch(tensor: Any) -> Reading:
 
 
 def refused(tensor: Any, error: BaseException | None) -> int:
-    """The element of a meta tensor. For any other that its exchange table refuses, the reason without a C++ stack."""
-    if getattr(tensor, "is_meta", False):
+    """The element of a tensor without memory. For any other that its table refuses, the reason without a C++ stack."""
+    if getattr(tensor, "is_meta", False) or _is_a(tensor, "torch._subclasses", "FakeTensor"):
         return _dtypes.elements[tensor.dtype]
     if isinstance(error, MemoryError):
         raise error

@@ -41,7 +41,7 @@ class Program:
         self,
         code: object,
         plan: bytes,
-        parameter_bytes: bytes,
+        parameter_count: int,
         dependencies: tuple[tuple[Any, str | None, object], ...],
         cooperative: bool,
         dependent: bool,

@@ -1,12 +1,14 @@
 """Kernels as JAX operations."""
 
 import os
+import subprocess
 
 import numpy as np
 import pytest
 
 import tilepy
 import tilepy.language as tl
+from processes import ROOT
 from support import SIMULATED, dev, host
 from tilepy.tools.tensor_descriptor import TensorDescriptor
 
@@ -106,3 +108,28 @@ def test_bad_calls():
     with pytest.raises(jax.errors.JaxRuntimeError, match="num_warps must be a power of two"):
         tilepy.jax_call(axpy, x, like(x), None, 8, 2.0, 8, grid=(1,), num_warps=3).block_until_ready()
     np.testing.assert_array_equal(scaled(x + 1, 2), x + 2)
+
+
+def test_our_declarations_agree_with_the_header():
+    fields = {
+        ("Extension", "Metadata_Extension"): "type=extension_base.type metadata",
+        ("Metadata", "Metadata"): "version.minor=api_version.minor_version traits",
+        ("ErrorRequest", "Error_Create_Args"): "message code=errc",
+        ("Query", "Stream_Get_Args"): "context=ctx stream",
+        ("Query", "DeviceOrdinal_Get_Args"): "context=ctx device=device_ordinal",
+        ("Api", "Api"): "make_error=XLA_FFI_Error_Create get_stream=XLA_FFI_Stream_Get "
+        "get_device=XLA_FFI_DeviceOrdinal_Get version=api_version",
+        ("Buffer", "Buffer"): "data",
+        ("Frame", "CallFrame"): "api context=ctx stage inputs.at=args.args outputs.count=rets.size "
+        "outputs.at=rets.rets attributes.types=attrs.types attributes.values=attrs.attrs",
+    }
+    facts = [
+        f"offsetof({ours}, {pair.split('=')[0]}) == offsetof(XLA_FFI_{theirs}, {pair.split('=')[-1]})"
+        for (ours, theirs), pairs in fields.items()
+        for pair in pairs.split()
+    ]
+    facts += ["STAGE_EXECUTE == XLA_FFI_ExecutionStage_EXECUTE", "STRING_ATTRIBUTE == XLA_FFI_AttrType_STRING"]
+    text = '#include "xla/ffi/api/c_api.h"\n#include "launcher/xla_api.h"\n'
+    text += "".join(f'static_assert({fact}, "");\n' for fact in facts)
+    command = ["c++", "-w", "-fsyntax-only", f"-I{jax.ffi.include_dir()}", f"-I{ROOT / 'csrc'}", "-xc++", "-"]
+    subprocess.run(command, input=text, text=True, check=True)

@@ -6,7 +6,7 @@
 #include "mock.h"
 #include "sim/sim.h"
 
-enum { PORTABLE_SHARED = 48 << 10, PORTABLE_CLUSTER = 8, MAX_BUFFERS = 4096, MAX_PARAMETERS = 512, REGISTERS = 4 };
+enum { PORTABLE_SHARED = 48 << 10, PORTABLE_CLUSTER = 8, MAX_BUFFERS = 4096, REGISTERS = 4 };
 
 /* A module holds one function, so they are one thing. */
 typedef struct Function {
@@ -189,26 +189,8 @@ static void simulate(void *data) {
     sim_run(&run->s, run->program, &run->launch);
 }
 
-/* Finds the parameters in a buffer, which must be as long as they are. */
-static bool unpack(const Function *f, void **extra, void **params) {
-    if (extra[0] != (void *)NV_PACKED || extra[2] != (void *)NV_PACKED_BYTES || extra[4])
-        return false;
-    int64_t at = 0;
-    for (int i = 0; f->program && i < sim_parameter_count(f->program); i++) {
-        int64_t size = (int64_t)sim_parameter_bytes(f->program, i);
-        at = round_up(at, size);
-        params[i] = (char *)extra[1] + at;
-        at += size;
-    }
-    return !f->program || (size_t)at == *(size_t *)extra[3];
-}
-
 static int launch(const Function *f, const CudaConfig *c, void **params, void **extra) {
-    void *unpacked[MAX_PARAMETERS];
-    if (extra && (params || !unpack(f, extra, unpacked)))
-        return INVALID_VALUE;
-    params = extra ? unpacked : params;
-    int error = mock_captured && !c->stream ? CAPTURE_IMPLICIT : check_shape(f, c);
+    int error = extra ? INVALID_VALUE : mock_captured && !c->stream ? CAPTURE_IMPLICIT : check_shape(f, c);
     if (!error && mock_logs)
         log_launch(f, c, params);
     if (error || !mock_simulates || !f->program)

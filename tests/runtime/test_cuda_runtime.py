@@ -410,6 +410,17 @@ def test_what_libraries_ask_the_driver(driver):
     assert tilepy.testing.do_bench(lambda: fill[1,](out, 2), warmup=1, rep=2) > 0
 
 
+def test_tuning_stays_on_the_device_and_stream_of_the_arguments(driver):
+    tuned = tilepy.autotune([tilepy.Config({"SALT": salt}) for salt in (700, 701)], key=["value"], cache_results=False)
+    kernel, out = tuned(fill), zeros(2)
+    kernel[1,](out, 2)
+    assert {(launch["device"], launch["stream"]) for launch in driver.take("launch")} == {(2, 0)}
+    with _cuda.StreamOfCaller(2, STREAM):  # as under JAX
+        kernel[1,](out, 3)
+    assert {(launch["device"], launch["stream"]) for launch in driver.take("launch")} == {(2, STREAM)}
+    assert set(out.numpy()) == {3 + kernel.best_config.kwargs["SALT"]}
+
+
 PROGRAM = """
 import os, numpy as np, tilepy, tilepy.language as tl
 @tilepy.jit

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import zipfile
@@ -55,12 +56,16 @@ def exported(tmp_path_factory):
     return folder / "out"
 
 
+def loaded_driver():
+    dev(np.zeros(1))
+    return re.search(r"/\S*/lib(mock_)?cuda\.so\S*", Path("/proc/self/maps").read_text())[0]
+
+
 def test_a_c_program_runs_matmul(exported, tmp_path):
-    driver = mock_cuda.build(tmp_path) if SIMULATED else os.environ.get("TILEPY_CUDA_LIBRARY", "-l:libcuda.so.1")
-    folders = [f"-L{folder}" for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":") if folder]
+    driver = mock_cuda.build(tmp_path) if SIMULATED else loaded_driver()
     flags = ["-std=c11", "-Wall", "-Wextra", "-Werror"]
     subprocess.run(["cc", *flags, "-c", exported / "products.c"], cwd=tmp_path, check=True)
-    inputs = "-include", exported / "products.h", HERE / "exported_matmul.c", "products.o", *folders, driver
+    inputs = "-include", exported / "products.h", HERE / "exported_matmul.c", "products.o", driver
     subprocess.run(["cc", *flags, *inputs], cwd=tmp_path, check=True)
     if shutil.which("c++"):
         subprocess.run(["c++", "-fsyntax-only", "-xc++", exported / "products.h"], check=True)

@@ -47,14 +47,13 @@ class _Specialization(_core.RunsKernel):
 
     def __init__(self, name: str, parameters: list[Any], described: dict[str, Any], images: dict[str, bytes]) -> None:
         self.version, self.multiples = int(described["target"][3:]), described["multiples"]
-        passed = [kind for (_, kind), multiple in zip(parameters, self.multiples, strict=True) if multiple]
-        sizes = bytes(8 if kind.startswith("*") else _dtypes.size_of(_dtypes.NAMES.index(kind)) for kind in passed)
+        count = sum(multiple != MUST_BE_ONE for multiple in self.multiples)
         self.first: _Variant | None = None
         for variant in reversed(described["variants"]):
             image, plan = variant["image"], variant["plan"]
             fields = variant["symbol"], "", images[f"{image}.ptx"].decode(), images.get(f"{image}.cubin", b""), "", 0, 0
             flags = described["cooperative"], plan["dependent"], described["reads_addresses"]
-            program = _Variant(_cache.Code(image, fields), plans.packed(plan, len(sizes)), sizes, (), *flags, 0)
+            program = _Variant(_cache.Code(image, fields), plans.packed(plan, count), count, (), *flags, 0)
             program.next, self.first = self.first, program
         self._dispatcher = _dispatcher(name, parameters, [multiple != MUST_BE_ONE for multiple in self.multiples])
 
@@ -109,7 +108,7 @@ class _Chooser(_core.RunsKernel):
 
 class _Choice(_core.Program):
     def __init__(self, specialization: _Specialization) -> None:
-        super().__init__(specialization, plans.EMPTY, b"", (), False, False, False, 0)
+        super().__init__(specialization, plans.EMPTY, 0, (), False, False, False, 0)
         self.specialization = specialization
 
 

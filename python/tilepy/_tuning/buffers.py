@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from .. import _core, _cuda
-from .._arguments import CUDA, HOST
+from .._arguments import CUDA, HOST, _is_a
 from ..runtime.driver import _on_cpu
 from ..tools.tensor_descriptor import TensorDescriptor
 
@@ -155,6 +155,10 @@ def on_device_of(values: Iterable[Any]) -> contextlib.AbstractContextManager[Any
     for tensor in _tensors(values):
         if torch and isinstance(tensor, torch.Tensor) and tensor.device.type == "cuda":
             return torch.cuda.device(tensor.device)
+        if _is_a(tensor, "cupy", "ndarray"):
+            return _cuda.StreamOfCaller(tensor.device.id, _cuda.cupy_stream(tensor.device.id))
+        if _is_a(tensor, "tilepy._device_array", "DeviceArray") and tensor._device != _cuda.current_device():
+            return _cuda.StreamOfCaller(tensor._device, _cuda.current_stream(tensor._device))
     return contextlib.nullcontext()
 
 

@@ -79,7 +79,7 @@ class CompiledKernel(_core.Program):
         super().__init__(
             self._code,
             outputs.pop("plan"),
-            outputs["parameter_bytes"],
+            outputs["parameter_count"],
             dependencies,
             request.options.launch_cooperative_grid,
             outputs["dependent"],
