@@ -8,19 +8,15 @@
 #include "lower/arithmetic.h"
 #include "passes/coalesce.h"
 
-enum { WORDS = VECTOR_BYTES / 4, LOADED_BYTES = 8 };
+enum { WORDS = VECTOR_BYTES / 4, LOADED_BYTES = 8, COVERING_WORDS = WORDS + LOADED_BYTES / 4 };
 
-/* The 16 bytes that start `shift % unit` bytes into the words; the unit is 8 or 16. */
-static void funnel(Emit *e, const Reg given[2 * WORDS], Reg shift, int unit, Reg out[WORDS]) {
-    Reg words[2 * WORDS];
-    memcpy((void *)words, (const void *)given, sizeof words);
-    for (int by = unit / 8; by; by--) {
-        Reg moves = test_int(e, LLVMIntNE, with_int(e, LLVMAnd, shift, 4L * by), 0);
-        for (int k = 0; k < WORDS + by; k++)
-            words[k] = choose(e, moves, words[k + by], words[k]);
-    }
+/* The 16 bytes that start `shift % 8` bytes into the words. */
+static void funnel(Emit *e, const Reg words[COVERING_WORDS], Reg shift, Reg out[WORDS]) {
+    Reg moved[WORDS + 1], moves = test_int(e, LLVMIntNE, with_int(e, LLVMAnd, shift, 4), 0);
+    for (int k = 0; k <= WORDS; k++)
+        moved[k] = choose(e, moves, words[k + 1], words[k]);
     for (int k = 0; k < WORDS; k++)
-        out[k] = emit_intrinsic(e, "llvm.fshr", 3, REGS(words[k + 1], words[k], with_int(e, LLVMShl, shift, 3)));
+        out[k] = emit_intrinsic(e, "llvm.fshr", 3, REGS(moved[k + 1], moved[k], with_int(e, LLVMShl, shift, 3)));
 }
 
 static Reg low_address_bits(Emit *e, Reg pointer) {
@@ -38,7 +34,7 @@ static Place aligned(Emit *e, Place place, int ahead, int unit) {
 typedef struct Piece {
     int first; /* element */
     Coverage coverage;
-    Reg words[2 * WORDS];
+    Reg words[COVERING_WORDS];
 } Piece;
 
 static LLVMBasicBlockRef begin_branch(const Access *a, Reg condition) {
@@ -104,6 +100,7 @@ static void load(const Access *a, Piece *pieces, int count) {
     Emit *e = a->e;
     for (Piece *piece = pieces; piece < pieces + count; piece++) {
         Place place = access_place(a, piece->first);
+        access_pack(a, ACCESS_VALUE, piece->first, a->vector, piece->words);
         piece->words[WORDS] = piece->words[WORDS + 1] = emit_i32(e, 0);
         for (int part = 0; part < 3; part++)
             access_transfer(a, aligned(e, place, MIN(part * LOADED_BYTES, VECTOR_BYTES - 1), LOADED_BYTES),
@@ -113,7 +110,7 @@ static void load(const Access *a, Piece *pieces, int count) {
     Reg *elements = NEW_ARRAY(&a->l->c->s, Reg, a->count), words[WORDS];
     for (const Piece *piece = pieces; piece < pieces + count; piece++) {
         Reg shift = low_address_bits(e, access_place(a, piece->first).pointer);
-        funnel(e, piece->words, choose(e, piece->coverage.all, shift, emit_i32(e, 0)), LOADED_BYTES, words);
+        funnel(e, piece->words, choose(e, piece->coverage.all, shift, emit_i32(e, 0)), words);
         access_unpack(a, a->vector, words, elements + piece->first);
     }
     access_define(a, elements);
@@ -131,9 +128,16 @@ static uint32_t vector_number(const Access *a, uint32_t index) {
     return axis_last / (uint32_t)a->vector;
 }
 
-static Reg shared_vector(const Access *a, Reg own_number, int number) {
-    return lower_shared_pointer(a->l, with_int(a->e, LLVMMul, own_number, VECTOR_BYTES),
-                                a->op->shared_offset + number * VECTOR_BYTES);
+/* Points `skipped + more` bytes into a thread's vector in shared memory. */
+static Reg shared_words(const Access *a, Reg own_number, int number, Reg skipped, int more) {
+    Reg own = binary(a->e, LLVMAdd, with_int(a->e, LLVMMul, own_number, VECTOR_BYTES), skipped);
+    return lower_shared_pointer(a->l, own, a->op->shared_offset + number * VECTOR_BYTES + more);
+}
+
+static void read_words(Emit *e, Reg pointer, int count, Reg *words) {
+    Reg vector = LLVMBuildLoad2(e->b, LLVMVectorType(e->i32, (unsigned)count), pointer, "");
+    for (int k = 0; k < count; k++)
+        words[k] = LLVMBuildExtractElement(e->b, vector, emit_i32(e, k), "");
 }
 
 static Reg shared_flag(const Access *a, Reg own_number, int number) {
@@ -167,15 +171,19 @@ static void store_one_by_one(const Access *a, const Piece *piece, Reg begin, Reg
     }
 }
 
+/* LLVM moves the arithmetic that only the stored value needs behind the branch. */
 static void pass_on(const Access *a, const Piece *piece, Reg own_number) {
     Emit *e = a->e;
     int number = (int)vector_number(a, a->offsets[piece->first]);
-    Reg vector = LLVMGetPoison(LLVMVectorType(e->i32, WORDS));
-    for (int k = 0; k < WORDS; k++)
-        vector = LLVMBuildInsertElement(e->b, vector, piece->words[k], emit_i32(e, k), "");
-    LLVMBuildStore(e->b, vector, shared_vector(a, own_number, number));
     if (!ir_is_const(a->op->operands[ACCESS_MASK], 1))
         LLVMBuildStore(e->b, resize(e, piece->coverage.all, e->i8, false), shared_flag(a, own_number, number));
+    LLVMBasicBlockRef dead = begin_branch(a, piece->coverage.any);
+    Reg vector = LLVMGetPoison(LLVMVectorType(e->i32, WORDS)), words[WORDS];
+    access_pack(a, ACCESS_VALUE, piece->first, a->vector, words);
+    for (int k = 0; k < WORDS; k++)
+        vector = LLVMBuildInsertElement(e->b, vector, words[k], emit_i32(e, k), "");
+    LLVMBuildStore(e->b, vector, shared_words(a, own_number, number, emit_i32(e, 0), 0));
+    end_branch(a, dead);
 }
 
 static void store_piece(const Access *a, Piece *piece, Reg own_number) {
@@ -184,15 +192,16 @@ static void store_piece(const Access *a, Piece *piece, Reg own_number) {
     Place place = access_place(a, piece->first), shared = aligned(e, place, VECTOR_BYTES - 1, VECTOR_BYTES);
     Reg head = with_int(e, LLVMAnd, LLVMBuildNeg(e->b, low_address_bits(e, place.pointer), ""), VECTOR_BYTES - 1);
     LLVMBasicBlockRef dead = begin_branch(a, piece->coverage.any);
-    Reg next = LLVMBuildLoad2(e->b, LLVMVectorType(e->i32, WORDS), shared_vector(a, own_number, number + 1), "");
-    for (int k = 0; k < WORDS; k++)
-        piece->words[WORDS + k] = LLVMBuildExtractElement(e->b, next, emit_i32(e, k), "");
+    for (int k = 0; k < COVERING_WORDS; k += LOADED_BYTES / 4)
+        read_words(e, shared_words(a, own_number, number, with_int(e, LLVMAnd, head, LOADED_BYTES), 4 * k),
+                   LOADED_BYTES / 4, &piece->words[k]);
     Reg head_stored = access_both(a, piece->coverage.all, neighbour_is_whole(a, own_number, number, -1));
     Reg tail_stored = access_both(a, piece->coverage.all, neighbour_is_whole(a, own_number, number, 1));
     Reg words[WORDS];
-    funnel(e, piece->words, head, VECTOR_BYTES, words);
+    funnel(e, piece->words, head, words);
     access_transfer(a, shared, a->vector, tail_stored, words);
     LLVMBasicBlockRef done = begin_branch(a, LLVMBuildNot(e->b, binary(e, LLVMAnd, head_stored, tail_stored), ""));
+    read_words(e, shared_words(a, own_number, number, emit_i32(e, 0), 0), WORDS, piece->words);
     store_one_by_one(a, piece, choose(e, head_stored, head, emit_i32(e, 0)),
                      choose(e, tail_stored, head, emit_i32(e, VECTOR_BYTES)));
     end_branch(a, done);
@@ -214,9 +223,7 @@ static void store(const Access *a, Piece *pieces, int count) {
 void access_realigned(const Access *a) {
     int count = a->count / a->vector;
     Piece *pieces = NEW_ARRAY(&a->l->c->s, Piece, count);
-    for (int v = 0; v < count; v++) {
+    for (int v = 0; v < count; v++)
         pieces[v] = (Piece){.first = v * a->vector, .coverage = access_coverage(a, v * a->vector)};
-        access_pack(a, ACCESS_VALUE, pieces[v].first, a->vector, pieces[v].words);
-    }
     (a->op->code == OP_LOAD ? load : store)(a, pieces, count);
 }

@@ -266,6 +266,20 @@ static bool cast_small_ints(Emit *e, Range range, Scalar to, const Reg *in, Reg 
     return true;
 }
 
+/* A byte has one bit too many for that in bf16. Its top bit, as the lowest of an exponent, makes 128 into 256. */
+static bool cast_bytes_to_bf16(Emit *e, Range range, const Reg *in, Reg *out) {
+    bool is_signed = range.low < 0;
+    if (range.low < INT8_MIN || range.high > (is_signed ? INT8_MAX : UINT8_MAX))
+        return false;
+    Reg bytes = fields_in_halves(e, (Field[]){field_of(e, in[0], 0, 8), field_of(e, in[1], 0, 8)});
+    LLVMTypeRef pair = LLVMVectorType(emit_type(e, TY_BF16), 2);
+    Reg low = machine_of(e)->and_xor(e, bytes, 0x007F007F, 0x43004300);
+    Reg top = machine_of(e)->and_xor(e, bytes, 0x00800080, is_signed ? 0x43004300 : 0x43804380);
+    Reg difference = binary(e, LLVMFSub, emit_bitcast(e, low, pair), emit_bitcast(e, top, pair));
+    emit_unpair(e, is_signed ? difference : with_float(e, LLVMFAdd, difference, 128), out);
+    return true;
+}
+
 /* Rounds an integer to odd, so that `precision` bits hold it. */
 static Reg round_int_to_odd(Emit *e, Reg x, bool is_signed, int precision) {
     int64_t low = (1LL << ((int)LLVMGetIntTypeWidth(LLVMTypeOf(x)) - precision)) - 1;
@@ -279,7 +293,8 @@ static void cast_ints(Emit *e, const Op *op, Range range, int count, const Reg *
     Scalar to = op->results[0]->type->scalar;
     int bits = scalar_bits(op->operands[0]->type->scalar);
     bool is_signed = op->code == OP_SITOFP;
-    if (count == 2 && bits > 1 && bits <= 32 && cast_small_ints(e, range, to, in, out))
+    if (count == 2 && bits > 1 && bits <= 32 &&
+        (cast_small_ints(e, range, to, in, out) || (to == TY_BF16 && cast_bytes_to_bf16(e, range, in, out))))
         return;
     /* Where f32 would round, f16 and the 8-bit floats have overflowed; so only bf16 could round twice. */
     bool rounds_twice = to == TY_BF16 && (range.low < -(1 << 24) || range.high > 1 << 24);

@@ -1,17 +1,31 @@
 #include "passes/ahead.h"
 
-enum { MOST_DEPTH = 64 };
+#include "passes/guards.h"
 
-Ahead ahead_by_trips(Builder b, const Op *loop, int trips, bool may_load) {
-    Ahead a = {.b = b, .scope = loop, .may_load = may_load};
+enum { MOST_DEPTH = 64, MOST_STEP = 1 << 24 };
+
+/* 1 or -1 if the step is known or guarded to be small and of that sign; else 0. */
+static int small_step_sign(Compile *c, Value *step) {
+    int64_t known;
+    if (ir_as_const(step, &known))
+        return known < -MOST_STEP || known > MOST_STEP ? 0 : (known > 0) - (known < 0);
+    Guards g = guards_begin(facts_find(c));
+    if (guards_require(&g, FEATURE_PREFETCH, guards_value(&g, step), 1, MOST_STEP))
+        return 1;
+    guards_undo(&g);
+    return 0;
+}
+
+Ahead ahead_by_trips(Builder b, const Op *loop, int trips) {
+    Ahead a = {.b = b, .scope = loop};
     Value *index = loop->regions[0]->args[0], *stop = loop->operands[FOR_STOP];
-    int64_t step;
-    if (!ir_as_const(loop->operands[FOR_STEP], &step) || scalar_bits(index->type->scalar) < 32 || step < -(1 << 24) ||
-        step > 1 << 24)
+    int sign = scalar_bits(index->type->scalar) < 32 ? 0 : small_step_sign(b.c, loop->operands[FOR_STEP]);
+    if (!sign)
         return a;
-    Value *left = step < 0 ? ir_binary(&b, OP_SUB, index, stop) : ir_binary(&b, OP_SUB, stop, index);
-    a.exists = ir_compare(&b, CMP_UGT, left, ir_const(&b, index->type, trips * (step < 0 ? -step : step)));
-    clone_bind(b.c, &a.cloner, index, ir_select(&b, a.exists, ir_binary_const(&b, OP_ADD, index, trips * step), index));
+    Value *distance = ir_binary_const(&b, OP_MUL, loop->operands[FOR_STEP], trips);
+    Value *left = sign < 0 ? ir_binary(&b, OP_SUB, index, stop) : ir_binary(&b, OP_SUB, stop, index);
+    a.exists = ir_compare(&b, CMP_UGT, left, ir_binary_const(&b, OP_MUL, distance, sign));
+    clone_bind(b.c, &a.cloner, index, ir_select(&b, a.exists, ir_binary(&b, OP_ADD, index, distance), index));
     return a;
 }
 
@@ -28,7 +42,7 @@ static Value *rebuild(Ahead *a, Value *value, int depth) {
     const Op *op = value->op;
     if (a->later_program && op->code == OP_PROGRAM_ID && !op->attr[0])
         return a->later_program;
-    bool repeatable = op->code == OP_LOAD ? a->may_load && !op->attr[ATTR_VOLATILE] : op_is(op, PURE);
+    bool repeatable = op->code == OP_LOAD ? !a->later_program && !op->attr[ATTR_VOLATILE] : op_is(op, PURE);
     if (!repeatable || op->region_count || op->code == OP_DOT || !depth)
         return NULL;
     bool changes = false;

@@ -102,6 +102,7 @@ static const Layout *result_layout(const Dots *d, const Type *type, Unit unit, i
 typedef struct Origins {
     bool product, repeated;
     int narrowest_load; /* bytes */
+    const Op *load;     /* the first of that size */
 } Origins;
 
 static void find_origins(Value *value, Origins *origins, int *budget) {
@@ -110,8 +111,8 @@ static void find_origins(Value *value, Origins *origins, int *budget) {
         return;
     if (!op || op->code == OP_DOT || op->code == OP_MMA || op->code == OP_FOR)
         origins->product = true; /* carried tiles are mostly accumulators */
-    else if (op->code == OP_LOAD)
-        origins->narrowest_load = MIN(origins->narrowest_load, scalar_bytes(value->type->scalar));
+    else if (op->code == OP_LOAD && (!origins->load || scalar_bytes(value->type->scalar) < origins->narrowest_load))
+        origins->narrowest_load = scalar_bytes(value->type->scalar), origins->load = op;
     else if (op->code == OP_RESHAPE && value_from(op->operands[0], OP_BROADCAST))
         origins->repeated = true;
     else if (op_is(op, ELEMENTWISE))
@@ -120,7 +121,7 @@ static void find_origins(Value *value, Origins *origins, int *budget) {
 }
 
 static Origins origins_of(Value *operand) {
-    Origins origins = {false, false, 8};
+    Origins origins = {false, false, 8, NULL};
     int budget = 256;
     find_origins(operand, &origins, &budget);
     return origins;
@@ -147,7 +148,7 @@ static int k_run_of(const Op *mma, const bool in_registers[2]) {
     const Type *a = mma->operands[0]->type;
     int size = scalar_bytes(a->scalar), run = 4 / size;
     for (int side = 1; side >= 0 && mma->attr[MMA_UNIT] == UNIT_WARP; side--) {
-        Origins origins = in_registers[side] ? origins_of(mma->operands[side]) : (Origins){false, false, 8};
+        Origins origins = in_registers[side] ? origins_of(mma->operands[side]) : (Origins){false, false, 8, NULL};
         run = origins.product ? MAX(4 / size, 2) : origins.repeated ? 16 / size : MAX(run, 4 / origins.narrowest_load);
     }
     return MIN(run, a->shape[a->rank - 1] / 4);
@@ -161,7 +162,8 @@ static Value *in_shared(Dots *d, Op *mma, int side) {
     for (Value *view = operand; view != source; view = ir_current(view->op->operands[0]))
         transposed = !transposed;
     int last = type->rank - 1, k_axis = last - (side != transposed);
-    int inner = value_from(source, OP_LOAD) ? MAX((int)source->op->attr[ATTR_AXIS], last - 1) : last;
+    Origins origins = origins_of(source);
+    int inner = origins.load && !origins.product ? MAX((int)origins.load->attr[ATTR_AXIS], last - 1) : last;
     if (mma->attr[MMA_UNIT] == UNIT_WARPGROUP && (scalar_bytes(type->scalar) != 2 || !shared_swizzle(type, inner)))
         inner = k_axis; /* wgmma transposes only 16-bit elements */
     int key[2] = {source->id, inner};

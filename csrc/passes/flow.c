@@ -143,3 +143,16 @@ bool slice_add(LoopSlice *slice, const Op *loop, Value *value, const Roots *root
             return false;
     return add_operands(slice, loop, op, roots, written);
 }
+
+Op *slice_move_first(Compile *c, const LoopSlice *slice, const Op *loop) {
+    Op *rest = loop->regions[0]->first;
+    while (slice->ops[rest->id])
+        rest = rest->next;
+    Builder b = ir_before(c, rest);
+    for (Op *op = rest->next, *following; op; op = following) {
+        following = op->next;
+        if (slice->ops[op->id])
+            ir_move(&b, op);
+    }
+    return rest;
+}

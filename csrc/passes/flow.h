@@ -38,5 +38,7 @@ LoopSlice slice_new(Compile *c, const Op *loop);
 /* False if the value needs an op that cannot run ahead of its trip: one with effects, a load of what `written` covers,
  * or one that makes threads meet. */
 bool slice_add(LoopSlice *slice, const Op *loop, Value *value, const Roots *roots, Roots written);
+/* Moves the slice's ops to the start of the body, and returns the first other op. */
+Op *slice_move_first(Compile *c, const LoopSlice *slice, const Op *loop);
 
 #endif

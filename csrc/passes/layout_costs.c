@@ -67,8 +67,7 @@ static const Layout *coalesced(Compile *c, const Op *op, int on_axis) {
     /* A copy moves at least 4 bytes a thread, even if some threads then have nothing to do. */
     int least = op->code == OP_COPY_ASYNC ? log2_ceil((uint64_t)MAX(4 / scalar_bytes(type->scalar), 1)) : 0;
     int used = MIN(thread_bits, type_index_bits(type) - least);
-    bool realigns = (op->code == OP_LOAD || op->code == OP_STORE) && op->attr[ATTR_REALIGN] &&
-                    scalar_bytes(type->scalar) << spare_bits(type, thread_bits) >= 16;
+    bool realigns = (op->code == OP_LOAD || op->code == OP_STORE) && op->attr[ATTR_REALIGN];
     const Layout *layout =
         spread(c, type, used, axis, realigns ? 16 / scalar_bytes(type->scalar) : widest_vector(op), on_axis);
     return layout_get(c, layout->index_bits, thread_bits, layout->thread);

@@ -1,6 +1,6 @@
-/* Has the L2 cache fetch what a later trip or program will load into registers; that load then waits a third as long.
- * It pays where threads have nothing else in flight: in a producer, which waits for each trip's data before it asks for
- * the next; in a loop whose reductions hold all warps up together; and in a kernel with reductions and unaligned rows,
+/* Has the L2 cache fetch what a later trip or program will load into registers, so that the load waits less. A
+ * prefetch costs about as much as a load, so it pays only where threads have little else in flight: in a producer,
+ * which waits for each trip's data before it asks for the next, and in a kernel with reductions and narrow accesses,
  * which spends much of its time on arithmetic. Needs the roles pass; precedes layouts. */
 #include "passes/ahead.h"
 #include "passes/coalesce.h"
@@ -19,7 +19,8 @@ static int64_t bytes_of(const Op *load) {
 /* The first element of each sector, or NULL. */
 static Value *sector_firsts(Sampler *sampler, const Op *load, Value *tile) {
     const Type *type = load->results[0]->type;
-    int axis = (int)load->attr[ATTR_AXIS], in_sector = SECTOR_BYTES / access_bytes(load), shape[MAX_RANK];
+    int axis = (int)load->attr[ATTR_AXIS],
+        in_sector = (int)MIN(TUNE("SECTOR", SECTOR_BYTES) / access_bytes(load), load->attr[ATTR_RUN]), shape[MAX_RANK];
     memcpy(shape, type->shape, sizeof shape);
     shape[axis] /= in_sector;
     BitMap firsts = {0};
@@ -56,14 +57,11 @@ static void consider(Compile *c, Op *load) {
     const Op *owner = load->parent->owner;
     Builder b = ir_before(c, load);
     if (owner == c->kernel) {
-        if (load->attr[ATTR_VECTOR] * access_bytes(load) <= TUNE("PROGRAMS", 4) && flow_contains(owner, OP_REDUCE))
-            prefetch(ahead_by_programs(b, (int)(TUNE("LEAD", LEAD_BYTES) / bytes_of(load))), load, true);
-    } else if (owner->code == OP_FOR && in_producer(c, load)) {
+        if (load->attr[ATTR_VECTOR] * access_bytes(load) <= 4 && flow_contains(owner, OP_REDUCE))
+            prefetch(ahead_by_programs(b, (int)(LEAD_BYTES / bytes_of(load))), load, true);
+    } else if (in_producer(c, load) && flow_is_plain_loop(owner)) {
         /* A gathered tile's mask costs more than the few sectors that it saves. */
-        if (flow_is_plain_loop(owner) && TUNE("GATHER", 1))
-            prefetch(ahead_by_trips(b, owner, 1, true), load, false);
-    } else if (owner->code == OP_FOR && flow_contains(owner, OP_REDUCE) && !flow_contains(owner, OP_MMA)) {
-        prefetch(ahead_by_trips(b, owner, TUNE("AHEAD", 1), false), load, true);
+        prefetch(ahead_by_trips(b, owner, 1), load, false);
     }
 }
 
@@ -79,14 +77,7 @@ static void load_indices_first(Compile *c, Op *loop) {
     FOR_OPS (op, body)
         if (op->code == OP_LOAD && indices.ops[op->id] && !slice_add(&first, loop, op->results[0], NULL, 0))
             return;
-    Op *rest = NULL;
-    FOR_OPS (op, body) {
-        Builder b = rest ? ir_before(c, rest) : (Builder){0};
-        if (rest && first.ops[op->id])
-            ir_move(&b, op);
-        else if (!rest && !first.ops[op->id])
-            rest = op;
-    }
+    slice_move_first(c, &first, loop);
 }
 
 void pass_prefetch(Compile *c) {
@@ -99,11 +90,11 @@ void pass_prefetch(Compile *c) {
     int ops = c->op_count;
     for (int i = 0; i < loads.count; i++)
         consider(c, loads.at[i]);
-    if (c->op_count == ops && TUNE("GATHER", 1))
+    if (c->op_count == ops)
         return;
     pass_dce(c);
     ir_resolve(c);
     FOR_OPS_DEEP (op, c->kernel)
-        if (op->code == OP_FOR && in_producer(c, op) && flow_is_plain_loop(op) && TUNE("FIRST", 1))
+        if (op->code == OP_FOR && in_producer(c, op) && flow_is_plain_loop(op))
             load_indices_first(c, op);
 }

@@ -6,12 +6,15 @@
 
 #include "ir/layout.h"
 #include "passes/coalesce.h"
-#include "passes/dots.h"
 #include "passes/fact.h"
 #include "passes/passes.h"
 
 /* The two ends of a stored run go element by element, which costs about as much as a warp's vectors do. */
 enum { LEAST_LOADED_RUN = 4 * VECTOR_BYTES, LEAST_STORED_RUN = 64 * VECTOR_BYTES, MOST_MASK_DEPTH = 6 };
+enum {
+    LEAST_LOADED_VECTORS = 2,
+    LEAST_STORED_VECTORS = 4
+};                                     /* for each thread; with fewer, single elements are faster */
 enum { MOST_STORED_BYTES = 64 << 10 }; /* which pass through shared memory */
 
 bool access_is_realigned(const Op *access, const Layout *layout) {
@@ -41,23 +44,26 @@ static bool is_made_of_bounds(Facts *facts, Value *mask, uint32_t bits, int dept
            !(bits & ~(fact_of(facts, op->operands[0])->known & fact_of(facts, op->operands[1])->known));
 }
 
-static bool is_candidate(const Op *op) {
+static bool is_candidate(const Compile *c, const Op *op) {
     if (op->code != OP_LOAD && op->code != OP_STORE)
         return false;
     int64_t bytes = access_bytes(op), cache = op->attr[ATTR_CACHE];
     /* Neighbouring threads load the same vector, so the second must find it in the L1 cache. */
     if (op->code == OP_LOAD && (op->attr[ATTR_VOLATILE] || cache == CACHE_CG || cache == CACHE_CV))
         return false;
-    if (op->code == OP_STORE && type_elements(op->operands[ACCESS_VALUE]->type) * bytes > MOST_STORED_BYTES)
+    int64_t tile = type_elements(op->operands[ACCESS_VALUE]->type) * bytes;
+    int64_t vectors = tile / VECTOR_BYTES >> thread_bits_in(c, op->parent);
+    if (op->code == OP_LOAD ? vectors < LEAST_LOADED_VECTORS
+                            : vectors < LEAST_STORED_VECTORS || tile > MOST_STORED_BYTES)
         return false;
-    return op->attr[ATTR_VECTOR] * bytes <= TUNE("REALIGN", 2) &&
+    return op->attr[ATTR_VECTOR] * bytes <= 2 &&
            op->attr[ATTR_RUN] * bytes >= (op->code == OP_LOAD ? LEAST_LOADED_RUN : LEAST_STORED_RUN);
 }
 
 void pass_realign(Compile *c) {
     Facts *facts = NULL;
     FOR_OPS_DEEP (op, c->kernel) {
-        if (!feature_on(c, FEATURE_REALIGN) || !is_candidate(op))
+        if (!feature_on(c, FEATURE_REALIGN) || !is_candidate(c, op))
             continue;
         facts = facts ? facts : facts_find(c);
         Value *mask = op->operands[ACCESS_MASK];

@@ -87,7 +87,7 @@ static int producer_warps(const Compile *c) {
         sums += op->code == OP_MMA ? layout_registers(op->layout) : 0;
     }
     if (stores && sums <= 128 && !has_wide_mma(c->kernel))
-        return TUNE("PRODUCERS", 8);
+        return 8;
     return copies || stores ? 4 : 1;
 }
 

@@ -15,29 +15,34 @@ static int trips_at_once(const Op *loop, const Op *roles) {
             return 1;
         registers += op->code == OP_LOAD ? load_registers(op) : 0;
     }
-    int64_t budget = threads * TUNE("BUDGET", threads > 128 ? 40 : 72);
+    int64_t budget = threads * (threads > 128 ? 40 : 72);
     return registers ? (int)MIN(budget / registers, MOST_TRIPS) : 1;
+}
+
+/* Puts the loads, with all that they need, first in the body. Returns the first other op, or NULL if that cannot be. */
+static Op *put_loads_first(Compile *c, Op *loop) {
+    LoopSlice loads = slice_new(c, loop);
+    FOR_OPS (op, loop->regions[0])
+        if (op->code == OP_LOAD && !slice_add(&loads, loop, op->results[0], NULL, 0))
+            return NULL;
+    return slice_move_first(c, &loads, loop);
 }
 
 static void take_at_once(Compile *c, Op *loop, int trips) {
     Region *body = loop->regions[0];
+    Op *rest = put_loads_first(c, loop);
     OpList ops = {0};
-    Op *acquire = NULL;
-    FOR_OPS (op, body) {
+    FOR_OPS (op, body)
         if (op != body->last)
             PUSH(&c->s, ops, op);
-        if (op->code == OP_LOAD && acquire)
-            return;
-        acquire = !acquire && op->code == OP_RING_ACQUIRE ? op : acquire;
-    }
-    if (!acquire)
+    if (!rest || rest == body->last)
         return;
     for (int trip = 1; trip < trips; trip++) {
-        Ahead ahead = ahead_by_trips(ir_before(c, acquire), loop, trip, true);
-        if (!ahead.exists)
+        Ahead ahead = ahead_by_trips(ir_before(c, rest), loop, trip);
+        if (!ahead.exists) /* which is so for all trips or for none */
             return;
         int first_late = 0;
-        for (; ops.at[first_late] != acquire; first_late++)
+        for (; ops.at[first_late] != rest; first_late++)
             ir_clone(&ahead.b, &ahead.cloner, ops.at[first_late]);
         Builder end = ir_before(c, body->last);
         Op *later = ir_create(&end, OP_IF, 1, &ahead.exists);

@@ -25,7 +25,7 @@ def test_every_pair_of_alignments(dtype):
     for begin, end in ((0, 2048), (5, 1301), (1029, 1033), (16, 2034), (9, 0)):
         x = np.random.default_rng(0).integers(1, 70, count - 1 + max(end - 2, 1)).astype(dtype)
         out = dev(np.zeros((count, 16, size), dtype))
-        compiled = copy_spans[(count, count)](dev(x), out, size, begin, end, 2048)
+        compiled = copy_spans[(count, count)](dev(x), out, size, begin, end, 2048, num_warps=16 // count)
         want = np.zeros((count, 16, size), dtype)
         for i, j in np.ndindex(count, count):
             want[i, j, j + max(begin - 3, 0) : j + end] = 77
@@ -61,12 +61,12 @@ def normalize_twice(x, width, BLOCK: tl.constexpr):
 def test_results_do_not_depend_on_the_address(monkeypatch):
     rows = np.tile(np.random.default_rng(2).standard_normal(1501).astype(np.float16), (8, 1))
     x = dev(rows)
-    compiled = normalize_twice[(8,)](x, 1501, 2048)
+    compiled = normalize_twice[(8,)](x, 1501, 2048, num_warps=2)
     assert said(compiled, "realigned") == 2 and said(compiled, "prefetched into the L2 cache by an earlier program")
     np.testing.assert_array_equal(host(x), host(x)[[0] * 8])
     np.testing.assert_allclose(host(x), rows / np.linalg.norm(rows[0].astype(float)), rtol=3e-3, atol=1e-6)
     monkeypatch.setenv("TILEPY_DISABLE", "realign,prefetch")
-    compiled = normalize_twice[(8,)](x, 1501, 2048)
+    compiled = normalize_twice[(8,)](x, 1501, 2048, num_warps=2)
     assert not said(compiled, "realigned") and not said(compiled, "prefetched")
 
 
@@ -78,7 +78,7 @@ def some_of(x, out, start, BLOCK: tl.constexpr):
 
 def test_a_ragged_mask_is_refused_with_a_remark():
     x, out = np.arange(1025, dtype=np.int16), dev(np.zeros(1024, np.int16))
-    assert said(some_of[(1,)](dev(x), out, 1, 1024), "not realigned, as the mask")
+    assert said(some_of[(1,)](dev(x), out, 1, 1024, num_warps=2), "not realigned, as the mask")
     np.testing.assert_array_equal(host(out), np.where(np.arange(1024) % 3, x[1:], -1))
 
 
@@ -95,4 +95,4 @@ def test_a_loop_over_an_odd_row():
     x, out = np.random.default_rng(3).integers(0, 30000, (9, 5003), np.int16), dev(np.zeros(9, np.int32))
     compiled = row_maxima[(9,)](dev(x), out, 5003, 2048)
     np.testing.assert_array_equal(host(out), x.max(1))
-    assert said(compiled, "load: realigned") and said(compiled, "by an earlier trip")
+    assert said(compiled, "load: realigned")
