@@ -25,6 +25,7 @@ typedef struct Allocation {
     const OpList *users;
     const Span *spans;
     VEC(Area) areas;
+    bool *in_loop; /* by Op.id, of a producer's rings and buffers */
 } Allocation;
 
 static void extend_over_uses(const Allocation *a, Area *area, const Value *handle) {
@@ -109,14 +110,18 @@ static int64_t place(Allocation *a, int64_t staging_slots) {
     return total;
 }
 
-/* A producer's rings work with any number of slots from two up. Gives them that many, and returns the bytes used. */
-static int64_t place_with_slots(Allocation *a, int64_t slots) {
-    FOR_OPS (op, a->c->kernel->regions[0]) {
-        if (op->code == OP_RING_ALLOC && op->attr[RING_SLOTS] > 1)
-            op->attr[RING_SLOTS] = slots;
-        if (op->code == OP_SHARED_ALLOC && op->attr[ALLOC_SLOTS] > 1)
-            op->attr[ALLOC_SLOTS] = slots;
-    }
+static int64_t *slots_of(Op *op) {
+    if (op->code == OP_RING_ALLOC)
+        return &op->attr[RING_SLOTS];
+    return op->code == OP_SHARED_ALLOC ? &op->attr[ALLOC_SLOTS] : NULL;
+}
+
+/* A producer's rings work with any number of slots: from two up if a loop fills them, else from one. Gives each kind so
+ * many, and returns the bytes used. */
+static int64_t place_with_slots(Allocation *a, int64_t in_loops, int64_t others) {
+    FOR_OPS (op, a->c->kernel->regions[0])
+        if (slots_of(op))
+            *slots_of(op) = a->in_loop[op->id] ? in_loops : others;
     return place(a, 1);
 }
 
@@ -126,16 +131,22 @@ static void share_processor(Allocation *a, Op *roles) {
     Compile *c = a->c;
     int64_t asked = FEWEST_SLOTS, slots;
     bool arithmetic = false;
+    a->in_loop = NEW_ARRAY(&c->s, bool, c->op_count);
+    FOR_OPS (op, c->kernel->regions[0])
+        a->in_loop[op->id] = slots_of(op) && *slots_of(op) > 1;
     FOR_OPS_DEEP (op, c->kernel) {
         asked = MAX(asked, op->code == OP_RING_ALLOC ? op->attr[RING_SLOTS] : 0);
         arithmetic |= op->code == OP_FOR && !flow_contains(op, OP_FOR) && loop_has_arithmetic(op);
     }
     int blocks = residency_by_registers(c, roles);
-    while (blocks > 1 && place_with_slots(a, arithmetic ? FEWEST_SLOTS : asked) > residency_room(c, blocks))
+    while (blocks > 1 && place_with_slots(a, arithmetic ? FEWEST_SLOTS : asked, 1) > residency_room(c, blocks))
         blocks--;
     slots = arithmetic ? asked : MAX(asked, AMPLE_SLOTS);
-    while (place_with_slots(a, slots) > residency_room(c, blocks) && slots > FEWEST_SLOTS)
+    while (place_with_slots(a, slots, 1) > residency_room(c, blocks) && slots > FEWEST_SLOTS)
         slots--;
+    /* With a second slot, what the next program loads before its loop does not wait for the end of this one. */
+    if (c->plan.persistent && place_with_slots(a, slots, 2) > residency_room(c, blocks))
+        place_with_slots(a, slots, 1);
     roles->attr[ROLES_BLOCKS] = blocks;
     compile_remark(c, c->kernel->loc, "kernel: %d stages; room for %d block%s on a multiprocessor", (int)slots, blocks,
                    blocks > 1 ? "s" : "");

@@ -117,10 +117,10 @@ TripCost trip_cost(const Op *loop) {
 }
 
 /* Without a producer, two blocks of 8 warps have 128 registers a thread; with one, 104. */
-static bool producer_costs_a_block(Compile *c, const Op *roles) {
-    int bytes = 0;
+static bool producer_costs_a_block(Compile *c, const Op *roles, const Op *loop) {
+    int64_t bytes = (loop_stages(c, loop) - 1) * trip_cost(loop).bytes;
     FOR_OPS (op, c->kernel->regions[0])
-        bytes += op->code == OP_SHARED_ALLOC ? (int)MIN(op->attr[ALLOC_SLOTS], 3) * shared_slot_bytes(op) : 0;
+        bytes += op->code == OP_SHARED_ALLOC ? shared_slot_bytes(op) : 0;
     return c->options.num_warps == 8 && roles->attr[ROLES_WARPS] == 1 && registers_needed(c) <= REGISTERS_OF_TWO &&
            bytes <= residency_room(c, 2);
 }
@@ -148,7 +148,7 @@ void pass_warps(Compile *c) {
             continue;
         if (may_widen && rows_suffice(c))
             compile_widen(c, "one warpgroup would be short of registers, or alone on its multiprocessor");
-        if (is_arithmetic_bound(trip_cost(op)) && producer_costs_a_block(c, roles)) {
+        if (is_arithmetic_bound(trip_cost(op)) && producer_costs_a_block(c, roles, op)) {
             c->register_goal = REGISTERS_OF_TWO;
             compile_retreat(c, FEATURE_ROLES, op->loc, "a second resident block serves this loop better");
         }
