@@ -1,4 +1,4 @@
-# make demo    set up, build, and run a softmax and a matmul: on the GPU if there is one, else in the simulator
+# make demo    set up, build, and run a softmax and a matmul: on the GPU if there is one, else on the CPU
 # make test    set up, build, and run the tests; TARGET=sm_80 or TARGET=cuda picks another target
 # make wheel   a wheel for this system, in .whl/
 # make release an sdist and a manylinux wheel, in dist/
@@ -23,7 +23,7 @@ demo: build
 	$(PYTHON) tutorials/03_matmul.py
 
 test: build
-	$(PYTHON) -m pytest -q -n $(JOBS) --target=$(TARGET) tests
+	$(PYTHON) -m pytest -q -n $(JOBS) --target=$(TARGET) $(if $(filter cpu%,$(TARGET)),tests/cpu tests/language tests/fuzz,tests)
 
 sanitize coverage: setup
 	PYTHON=$(PYTHON) JOBS=$(JOBS) sh scripts/instrumented.sh $@ -n $(JOBS) --target=$(TARGET) $(TESTS)

@@ -68,7 +68,8 @@ def matmul_rates(n: int) -> tuple[float, float]:
 
 def rates_with(threads: int, n: int, arch: str) -> list[float]:
     settings = dict.fromkeys(("TILEPY_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"), str(threads))
-    settings |= {"OPENBLAS_CORETYPE": core for level, core in BEST_CORES.items() if arch.startswith(level)}
+    if core := BEST_CORES.get(arch.partition("_")[0]):
+        settings["OPENBLAS_CORETYPE"] = core
     command = [sys.executable, __file__, "--size", str(n), "--child"]
     return list(json.loads(subprocess.check_output(command, env=settings | os.environ)))
 

@@ -5,7 +5,7 @@ compiler spreads over a block of GPU threads.
 """
 
 import numpy as np
-from target import ON_GPU, check, to_target, zeros
+from target import ON_CPU, SIMULATED, check, to_target, zeros
 
 import tilepy
 import tilepy.language as tl
@@ -20,7 +20,7 @@ def add(x, y, out, n, BLOCK: tl.constexpr):
     tl.store(out + i, tl.load(x + i, inside) + tl.load(y + i, inside), inside)
 
 
-n = 50_000_000 if ON_GPU else 5000
+n = 5000 if SIMULATED else 5_000_000 if ON_CPU else 50_000_000
 a, b = np.random.default_rng(0).standard_normal((2, n), np.float32)
 x, y, out = to_target(a), to_target(b), zeros(n, np.float32)
 
@@ -29,8 +29,9 @@ grid = (tilepy.cdiv(n, 1024),)
 compiled = add[grid](x, y, out, n, BLOCK=1024)
 check("add", out, a + b, 0)
 
-loads = [line.strip() for line in compiled.asm["ptx"].splitlines() if "ld.global" in line]
-print(f"a thread runs {len(loads)} loads, such as: {loads[0]}")
-if ON_GPU:
+if not ON_CPU:
+    loads = [line.strip() for line in compiled.asm["ptx"].splitlines() if "ld.global" in line]
+    print(f"a thread runs {len(loads)} loads, such as: {loads[0]}")
+if not SIMULATED:
     ms = tilepy.testing.do_bench(lambda: add[grid](x, y, out, n, BLOCK=1024))
     print(f"{3 * a.nbytes / ms / 1e6:.0f} GB/s")

@@ -5,7 +5,7 @@ value is read once and written once.
 """
 
 import numpy as np
-from target import ON_GPU, check, to_target, zeros
+from target import ON_GPU, SIMULATED, check, to_target, zeros
 
 import tilepy
 import tilepy.language as tl
@@ -21,7 +21,7 @@ def softmax(x, out, width, BLOCK: tl.constexpr):
     tl.store(out + at, weights / tl.sum(weights, 0), column < width)
 
 
-rows, width = (8192, 4000) if ON_GPU else (8, 1000)
+rows, width = (8, 1000) if SIMULATED else (8192 if ON_GPU else 512, 4000)
 scores = np.random.default_rng(0).standard_normal((rows, width), np.float32)
 x, out = to_target(scores), zeros(scores.shape, np.float32)
 
@@ -33,5 +33,5 @@ def launch():
 launch()
 want = np.exp(scores.astype(np.float64))
 check("softmax", out, want / want.sum(1, keepdims=True), 1e-5)
-if ON_GPU:
+if not SIMULATED:
     print(f"{2 * scores.nbytes / tilepy.testing.do_bench(launch) / 1e6:.0f} GB/s")

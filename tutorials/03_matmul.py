@@ -5,7 +5,7 @@ instructions, stages the operands in shared memory, and loads the next ones whil
 """
 
 import numpy as np
-from target import ON_GPU, check, to_target, zeros
+from target import ON_CPU, SIMULATED, check, to_target, zeros
 
 import tilepy
 import tilepy.language as tl
@@ -27,7 +27,7 @@ def matmul(a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexp
     tl.store(c + m * N + n, total, (m < M) & (n < N))
 
 
-M, N, K = (4096, 4096, 4096) if ON_GPU else (200, 272, 176)
+M, N, K = (200, 272, 176) if SIMULATED else (1024,) * 3 if ON_CPU else (4096,) * 3
 random = np.random.default_rng(0)
 left, right = (random.standard_normal(shape, np.float32).astype(np.float16) for shape in ((M, K), (K, N)))
 a, b, c = to_target(left), to_target(right), zeros((M, N), np.float16)
@@ -40,7 +40,8 @@ def launch():
 
 compiled = launch()
 check("matmul", c, left.astype(np.float32) @ right.astype(np.float32), 1e-3)
-instruction = next(word for word in compiled.asm["ptx"].split() if "mma" in word and ".f16" in word)
-print(f"it uses {instruction} and {compiled.metadata.shared // 1024} KiB of shared memory")
-if ON_GPU:
-    print(f"{2 * M * N * K / tilepy.testing.do_bench(launch) / 1e9:.0f} TFLOP/s")
+if not ON_CPU:
+    instruction = next(word for word in compiled.asm["ptx"].split() if "mma" in word and ".f16" in word)
+    print(f"it uses {instruction} and {compiled.metadata.shared // 1024} KiB of shared memory")
+if not SIMULATED:
+    print(f"{2 * M * N * K / tilepy.testing.do_bench(launch) / 1e6:,.0f} GFLOP/s")

@@ -6,7 +6,7 @@ Lesson 9 declares the candidates in the signature instead of listing them.
 """
 
 import numpy as np
-from target import ON_GPU, check, to_target
+from target import ON_GPU, SIMULATED, check, to_target
 
 import tilepy
 import tilepy.language as tl
@@ -45,5 +45,5 @@ add_transpose[grid](total, x, rows, columns)
 check("the next call", total, TOTAL + X.T + X.T, 0)
 
 print(add_transpose.tuning_report())
-if not ON_GPU:
+if SIMULATED:
     print("These are the simulator's times, which say nothing about a GPU.")

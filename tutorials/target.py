@@ -1,4 +1,4 @@
-"""Where the tutorials run: on the GPU if there is one, else in tilepy's simulator of an H100.
+"""Where the tutorials run: on the GPU if there is one, else on the CPU. TILEPY_SIMULATE=sm_90 picks the simulator.
 
 With PyTorch you need none of this: pass CUDA tensors to a kernel.
 """
@@ -18,14 +18,14 @@ def _have_gpu() -> bool:
     return True
 
 
-ON_GPU = not os.environ.get("TILEPY_SIMULATE") and _have_gpu()
-if not ON_GPU:
-    os.environ.setdefault("TILEPY_SIMULATE", "sm_90")
-PLACE = "on the GPU" if ON_GPU else f"in the simulator ({os.environ['TILEPY_SIMULATE']})"
+SIMULATED = os.environ.get("TILEPY_SIMULATE", "0") not in ("", "0")
+ON_GPU = not SIMULATED and _have_gpu()
+ON_CPU = not SIMULATED and not ON_GPU
+PLACE = "on the GPU" if ON_GPU else "on the CPU" if ON_CPU else f"in the simulator ({os.environ['TILEPY_SIMULATE']})"
 
 
 def to_target(array):
-    """A copy that kernels can use. The simulator works on NumPy arrays."""
+    """A copy that kernels can use. The CPU and the simulator work on NumPy arrays."""
     return tilepy.to_device(np.ascontiguousarray(array), "cuda") if ON_GPU else np.array(array, order="C")
 
 

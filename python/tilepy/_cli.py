@@ -87,6 +87,8 @@ def _device() -> str:
     try:
         active = driver.active
         processors = active.get_device_properties(active.get_current_device())["multiprocessor_count"]
+        if active.get_current_target().backend == "cpu":
+            return "no GPU"
         return f"sm_{active.get_current_target().arch}, {processors} processors"
     except (TritonError, RuntimeError, OSError) as error:
         return f"none: {error}"
@@ -96,8 +98,9 @@ def info(args: argparse.Namespace) -> int:
     rows = {
         "tilepy": f"{__version__}, build {_core.BUILD_ID[:12]}, in {Path(__file__).parent}",
         "python": f"{sys.version.split()[0]}, {sys.executable}",
-        "targets": " ".join(_core.targets()),
+        "targets": " ".join([*_core.targets(), *_core.cpu_facts()[1]]),
         "device": _device(),
+        "cpu": "{0}, {2} threads".format(*_core.cpu_facts()),
         "ptxas": _assembler(),
         "libdevice": _tools.find_libdevice() or "not found; tl.extra.libdevice needs pip install 'tilepy[cuda]'",
         "cache": _cache.folder(),
