@@ -21,12 +21,12 @@ apt_install() {
 }
 
 conda_create() {
-    folder=$1
+    folder=$(realpath -m "$1")
     shift
     for tool in micromamba mamba conda; do
         if have $tool; then
             echo "Installing $* from conda-forge into $folder"
-            $tool create -q -y -p "$PWD/$folder" --override-channels -c conda-forge "$@" >/dev/null
+            $tool create -q -y -p "$folder" --override-channels -c conda-forge "$@" >/dev/null
             return
         fi
     done

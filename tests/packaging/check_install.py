@@ -35,13 +35,29 @@ def check_works(scripts, folder):
     assert "tilepy.runtime.jit" in run(scripts / "tilepy", "run", "-c", alias, cwd=folder, env=bare)
 
 
-def test_the_wheel(scripts, tmp_path):
-    run("make", "wheel", cwd=ROOT)
-    (wheel,) = ROOT.glob(".whl/tilepy-*-cp311-abi3-*.whl")
+@pytest.fixture(scope="module")
+def wheel():
+    """It is built from the sdist, and auditwheel has accepted it."""
+    run("make", "release", cwd=ROOT)
+    (path,) = ROOT.glob("dist/tilepy-*-cp311-abi3-manylinux_2_28_x86_64.whl")
+    return path
+
+
+def test_what_the_wheel_holds(wheel):
+    names = zipfile.ZipFile(wheel).namelist()
     assert wheel.stat().st_size < 30e6
-    assert [name for name in zipfile.ZipFile(wheel).namelist() if name.endswith(".so")] == ["tilepy/_core.abi3.so"]
-    run(scripts / "pip", "install", wheel, cwd=tmp_path)
-    check_works(scripts, tmp_path)
+    assert [name for name in names if ".so" in name] == ["tilepy/_core.abi3.so"]
+    assert {"tilepy/py.typed", "tilepy/_core.pyi"} <= set(names)
+    for notice in ("licenses/NOTICE", "third-party/llvmdev/", "third-party/zstd-static/", "third-party/libstdc++/"):
+        assert any(notice in name for name in names), notice
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.12", "3.13"])
+def test_the_wheel_on_each_python(wheel, version, tmp_path):
+    run("sh", "scripts/setup.sh", "conda", tmp_path / "python", f"python={version}", cwd=ROOT)
+    run(tmp_path / "python/bin/python", "-m", "venv", "env", cwd=tmp_path)
+    run(tmp_path / "env/bin/pip", "install", wheel, cwd=tmp_path)
+    check_works(tmp_path / "env/bin", tmp_path)
 
 
 def test_from_git(scripts, tmp_path):
