@@ -137,6 +137,36 @@ static PyObject *places_of(const NarrowOffsets *narrow) {
     return places;
 }
 
+/* Takes the reference to the value. */
+static bool put(PyObject *dict, const char *name, PyObject *value) {
+    bool done = value && PyDict_SetItemString(dict, name, value) == 0;
+    Py_XDECREF(value);
+    return done;
+}
+
+static PyObject *outputs_of(const Job *job) {
+    const Compile *c = job->c;
+    PyObject *outputs = PyDict_New();
+    /* clang-format off */
+    bool done = outputs &&
+        put(outputs, "ttir", string_of(&c->ttir)) &&
+        put(outputs, "ttgir", string_of(&c->ttgir)) &&
+        put(outputs, "located", string_of(&job->located)) &&
+        put(outputs, "plan", PyBytes_FromStringAndSize((const char *)&c->plan, sizeof c->plan)) &&
+        put(outputs, "parameter_count", PyLong_FromLong(c->params.count)) &&
+        put(outputs, "read", flags_of(c, c->param_read)) &&
+        put(outputs, "written", flags_of(c, c->param_written)) &&
+        put(outputs, "remarks", remarks_of(c)) &&
+        put(outputs, "reads_addresses", PyBool_FromLong(job->reads_addresses)) &&
+        put(outputs, "dependent", PyBool_FromLong(c->options.dependent_launch || c->plan.dependent)) &&
+        put(outputs, "narrow", places_of(&job->narrow)) &&
+        put(outputs, "check_sites", check_sites_of(job));
+    /* clang-format on */
+    if (!done)
+        Py_CLEAR(outputs);
+    return outputs;
+}
+
 PyObject *compilation_optimize(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
     static char *names[] = {"function",
                             "arguments",
@@ -186,12 +216,7 @@ PyObject *compilation_optimize(PyObject *Py_UNUSED(module), PyObject *args, PyOb
         compile_free(c);
         return NULL;
     }
-    return Py_BuildValue("N{sN sN sN sN sy# si sN sN sN si si sN}", capsule, "check_sites", check_sites_of(&job),
-                         "ttir", string_of(&c->ttir), "ttgir", string_of(&c->ttgir), "located", string_of(&job.located),
-                         "plan", (const char *)&c->plan, (Py_ssize_t)sizeof c->plan, "parameter_count", c->params.count,
-                         "read", flags_of(c, c->param_read), "written", flags_of(c, c->param_written), "remarks",
-                         remarks_of(c), "reads_addresses", job.reads_addresses, "dependent",
-                         c->options.dependent_launch || c->plan.dependent, "narrow", places_of(&job.narrow));
+    return Py_BuildValue("(NN)", capsule, outputs_of(&job));
 }
 
 PyObject *compilation_emit(PyObject *Py_UNUSED(module), PyObject *capsule) {

@@ -145,7 +145,7 @@ def test_exporting_what_launches_return(tmp_path):
     sink = TensorDescriptor.from_tensor(out, [1, 16])
     first, second = (shift[1,](sink, (x, 0.5), 32, None, text) for text in ("*/ ??/\n", "other"))
     paths = tilepy.export(tmp_path / "a.b", {"load": first, "MAX": [second]})
-    subprocess.run(["cc", "-Wall", "-Werror", "-fsyntax-only", *paths[:2]], check=True)
+    subprocess.run(["cc", "-Wall", "-Werror", "-c", *paths[:2]], cwd=tmp_path, check=True)
     assert "void *pair_0, float pair_1, int32_t default_)" in paths[0].read_text()
     kernel = tilepy.load_bundle(paths[2])["load"]
     kernel[1,](sink, (x, 0.25), 64, None)

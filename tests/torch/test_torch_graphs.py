@@ -169,6 +169,14 @@ def test_a_kernel_that_comes_to_write_more_is_not_run_silently(graphs):
         compiled(numbers(1), numbers(1))
 
 
+def test_a_config_that_was_not_traced_does_not_get_anothers_grid(graphs):
+    configs, stranger = [tilepy.Config({"BLOCK": 8}, num_warps=n) for n in (1, 2)], tilepy.Config({"BLOCK": 4})
+    pruning = {"early_config_prune": lambda *args, **kwargs: [stranger]}
+    kernel = tilepy.autotune(configs, key=[], prune_configs_by=pruning)(axpy)
+    with pytest.raises(RuntimeError, match="traced without the config"):
+        traced(lambda x: kernel[lambda given: (8 // given["BLOCK"],)](x, x, None, 8, 2.0), graphs)(numbers(8))
+
+
 def test_after_a_graph_break(graphs):
     def function(x):
         launch = axpy[1,]

@@ -128,11 +128,13 @@ def _definition(index: int, name: str, function: dict[str, Any], images: dict[st
 
 
 def source(stem: str, functions: Functions, images: dict[str, bytes]) -> str:
-    """The functions get their names from the assembler, and all else is local, so no name can clash."""
+    """The functions get their names from the assembler, and the helpers a prefix, so no name can clash."""
     launcher = re.sub(r'#include ".*\n', "", _core.standalone_text())
     launcher = re.sub(r"^(?=\w+ plan_\w+\()", "static ", launcher, flags=re.MULTILINE)
     launcher = launcher.replace("typedef __int128", "__extension__ typedef __int128")
-    parts = [f"/* Written by tilepy export. {stem}.h declares its functions. */\n{_PRELUDE}", launcher]
+    helpers = dict.fromkeys(re.findall(r"^static .*?(\w+)\(", launcher, flags=re.MULTILINE))
+    renames = "".join(f"#define {helper} tilepy_{helper}\n" for helper in helpers)
+    parts = [f"/* Written by tilepy export. {stem}.h declares its functions. */\n{_PRELUDE}{renames}", launcher]
     parts += ["struct CUstream_st;", *(_image(file, content) for file, content in images.items())]
     parts += [_definition(index, name, function, images) for index, (name, function) in enumerate(functions.items())]
     return "\n\n".join(parts) + "\n"

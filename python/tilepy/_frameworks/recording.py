@@ -63,7 +63,7 @@ class Operands:
         number = self.number(value, fixed)
         if number is not None:
             return number
-        if isinstance(value, (tuple, list)):  # noqa: UP038
+        if isinstance(value, (tuple, list)):
             kind = None if type(value) in (tuple, list) else _token_if_named(type(value))
             return "tuple", kind, tuple([self.template(item, fixed) for item in value])
         if isinstance(value, constexpr):
@@ -121,4 +121,5 @@ def record(
 
     dtypes = tuple([str(tensor.dtype) for tensor in operands.tensors])
     counts = len(operands.ints), len(operands.floats)
-    return _ask(kernel, "launch", positional, keywords, tuple(grids), tuple(derived), dtypes, counts)  # type: ignore[no-any-return]
+    details = positional, keywords, tuple(grids), callable(grid), tuple(derived), dtypes, counts
+    return _ask(kernel, "launch", *details)  # type: ignore[no-any-return]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -99,6 +100,7 @@ def launch(
     positional: tuple[Any, ...],
     keywords: Settings,
     grids: tuple[Any, ...],
+    grid_is_function: bool,
     derived: tuple[Settings, ...],
     dtypes: tuple[str, ...],
     counts: tuple[int, int],
@@ -109,9 +111,12 @@ def launch(
 
     # The numbers that stand in are not special to the compiler. A heuristic's operands are numbered from 0 again.
     stand_ins = [*map(MockTensor, dtypes), 3, 0.5]
-    starts: Any = {"tensor": range(len(dtypes)), "int": _Always(-2), "float": _Always(-1)}
-    found = []
+    starts: Any = {"tensor": range(len(dtypes)), "int": defaultdict(lambda: -2), "float": defaultdict(lambda: -1)}
+    found: list[set[str] | None] = []
     for settings, computed in itertools.zip_longest(choices, derived, fillvalue=()):
+        if any(_tensors_in(template) for _, template in computed):  # it may be a view of any other
+            found.append(None)
+            continue
         given = {name: _builder(template, starts)(stand_ins) for name, template in (*templates.items(), *computed)}
         found.append(_written_names(function, dict(settings) | given))
     names = set().union(*filter(None, found))
@@ -120,22 +125,10 @@ def launch(
 
     tuned = sorted({name for settings in choices for name, _ in settings})
     defaults = {p.name: p.default for p in function.params}
-    keys = [_grid_key(defaults | dict(settings), tuned) for settings in choices] if len(set(grids)) > 1 else []
+    keys = [_grid_key(defaults | dict(settings), tuned) for settings in choices] if grid_is_function and tuned else []
     described = {"format": _FORMAT, "kernel": tokens.token_of(kernel), "args": positional, "kwargs": keywords}
-    described |= {
-        "written": [flag is not False for flag in written],
-        "counts": counts,
-        "grids": grids if keys else grids[:1],
-    }
+    described |= {"written": [flag is not False for flag in written], "counts": counts, "grids": grids}
     return json.dumps(described | {"tuned": tuned, "keys": keys}, separators=(",", ":")), written
-
-
-class _Always:
-    def __init__(self, position: int) -> None:
-        self.position = position
-
-    def __getitem__(self, index: int) -> int:
-        return self.position
 
 
 def _grid_key(arguments: dict[str, Any], names: list[str]) -> str:

@@ -39,16 +39,16 @@ class _TorchOperands(Operands):
         return isinstance(value, torch.Tensor)
 
     def number(self, value: Any, fixed: bool) -> Template | None:
-        if isinstance(value, (bool, torch.SymBool)):  # noqa: UP038
+        if isinstance(value, (bool, torch.SymBool)):
             return "value", True if value else False
         if isinstance(value, enum.Enum):
             return None
-        if isinstance(value, (int, torch.SymInt)):  # noqa: UP038
+        if isinstance(value, (int, torch.SymInt)):
             if fixed or statically_known_true(value >= 2**63):
                 return "value", guard_scalar(value)
             self.ints.append(value)
             return "int", len(self.ints) - 1
-        if isinstance(value, (float, torch.SymFloat)):  # noqa: UP038
+        if isinstance(value, (float, torch.SymFloat)):
             if fixed:
                 return "value", guard_scalar(value)
             self.floats.append(value)
