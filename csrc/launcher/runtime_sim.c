@@ -165,7 +165,7 @@ static int run_program(PyObject *capsule, SimLaunch launch, PyObject *spans) {
 static int run_launch(const Launch *launch) {
     const Arguments *a = launch->arguments;
     const Plan *plan = &launch->program->plan;
-    PyObject *spans = call_python("tilepy._arguments", "host_spans", "(Ni)", arguments_on_host(a),
+    PyObject *spans = call_python("tilepy._host_memory", "host_spans", "(Ni)", arguments_on_host(a),
                                   a->has_addresses || launch->program->reads_addresses);
     if (!spans)
         return -1;

@@ -7,7 +7,7 @@ import math
 import operator
 import struct
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _core, _cuda, _dtypes
@@ -16,7 +16,6 @@ Description = tuple[Any, ...]  # see csrc/ast_walk/walk.h
 # address, element, device type, device, device -> current stream, whether to wait for the kernel, what to keep alive,
 # and the offset of the last element
 Reading = tuple[int, int, int, int, Callable[[int], int] | None, bool, object, int]
-Span = tuple[str, int, int, bool]  # name, begin, end, writable
 
 ANYWHERE, MOCK, HOST, CUDA = -1, 0, 1, 2  # device types; the last two are DLPack's
 _KINDS, _TAGS = _core.KINDS.split(), _core.TAGS.split()
@@ -232,51 +231,3 @@ def value_count(description: Description) -> int:
 def owners(names: Sequence[str], descriptions: Sequence[Description]) -> list[str]:
     """For each of the kernel's parameters, the name of the argument that it comes from."""
     return [name for name, given in zip(names, descriptions, strict=True) for _ in range(value_count(given))]
-
-
-def _allocation(tensor: Any, address: int) -> tuple[int, int, bool] | None:
-    """The bounds of all the memory that the tensor is a view of, and whether it may be written."""
-    if _is_a(tensor, "tilepy.runtime.jit", "TensorWrapper"):
-        tensor = tensor.base
-    if _is_a(tensor, "torch", "Tensor"):
-        storage = tensor.untyped_storage()
-        return storage.data_ptr(), storage.data_ptr() + storage.nbytes(), True
-    if _is_a(tensor, "numpy", "ndarray"):
-        begin, end, owner = address, address, tensor
-        while owner is not None:
-            if _is_a(owner, "numpy", "ndarray") and owner.size:
-                first = owner.ctypes.data
-                reaches = [(size - 1) * stride for size, stride in zip(owner.shape, owner.strides, strict=True)]
-                begin = min(begin, first + sum(reach for reach in reaches if reach < 0))
-                end = max(end, first + sum(reach for reach in reaches if reach > 0) + owner.itemsize)
-            owner = getattr(owner, "base", None)
-        return begin, end, tensor.flags.writeable
-    if hasattr(tensor, "__dlpack__"):
-        *_, low, high, writable = _core.dlpack_read(_export(tensor))
-        return address + low, address + high, writable
-    return None
-
-
-def _process_memory() -> Iterator[Span]:
-    spans: list[list[int]] = []
-    with open("/proc/self/maps", "rb") as maps:
-        for line in maps:
-            bounds, permissions = line.split()[:2]
-            if permissions.startswith(b"rw"):
-                begin, end = (int(bound, 16) for bound in bounds.split(b"-"))
-                if spans and spans[-1][1] == begin:
-                    spans[-1][1] = end
-                else:
-                    spans.append([begin, end])
-    return (("the process's memory", begin, end, True) for begin, end in spans)
-
-
-def host_spans(tensors: list[tuple[str, Any, int]] | None, anywhere: bool) -> list[Span]:
-    """What a simulated kernel may touch. One that makes pointers from integers may touch all that the process has."""
-    spans = []
-    for name, tensor, address in tensors or ():
-        if found := _allocation(tensor, address):
-            spans.append((name, *found))
-        else:
-            anywhere = True
-    return [*spans, *_process_memory()] if anywhere else spans
