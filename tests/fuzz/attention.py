@@ -80,7 +80,9 @@ class Attention(Products):
 
     def depth(self, *sizes):
         size = self.pick(*sizes)
-        extent = size - 16 * (self.ragged and size > 32 and self.chance(0.3))
+        extent = size - self.pick(16, 16, 8, 24, size // 2 - 3) * (self.ragged and size > 32 and self.chance(0.5))
+        if extent % 8 == 0 and self.chance(0.3):
+            size = extent
         return Cut(size, extent, self.number(extent))
 
     def kernel(self):

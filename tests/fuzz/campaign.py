@@ -26,6 +26,7 @@ def parse_arguments():
     parser.add_argument("--timeout", type=float, default=60, help="seconds for one kernel")
     parser.add_argument("--shrink", type=float, default=20, help="seconds for the first failure with each symptom")
     parser.add_argument("--save", type=Path, help="write all failing cases to this file")
+    parser.add_argument("--remarks", action="store_true", help="count the kernels that got each remark")
     parser.add_argument("--show", action="store_true", help="print the cases and run nothing")
     return parser.parse_args()
 
@@ -42,7 +43,7 @@ class Campaign:
     def __init__(self, options):
         self.options, self.cases, self.lock = options, cases_of(options), threading.Lock()
         self.start = time.monotonic()
-        self.kinds, self.paths = collections.Counter(), collections.Counter()
+        self.kinds, self.paths, self.remarks = (collections.Counter() for _ in range(3))
         self.failures = collections.defaultdict(list)  # the names, by symptom
 
     def take(self):
@@ -54,6 +55,7 @@ class Campaign:
         with self.lock:
             self.kinds[outcome.kind] += 1
             self.paths.update(outcome.paths)
+            self.remarks.update(outcome.remarks if self.options.remarks else ())
             if outcome.failed:
                 self.failures[outcome.symptom].append(name)
             return outcome.failed and len(self.failures[outcome.symptom]) == 1
@@ -79,6 +81,8 @@ class Campaign:
                     self.report(name, case, outcome, aloud=is_new and self.options.shrink)
 
     def summarize(self):
+        for remark, count in sorted(self.remarks.items()):
+            print(f"{count:5} x {remark}")
         for symptom, names in sorted(self.failures.items(), key=lambda item: -len(item[1])):
             print(f"{len(names):5} x {symptom}: {', '.join(names[:6])}")
         print("reached:", ", ".join(f"{path} {count}" for path, count in self.paths.most_common()))

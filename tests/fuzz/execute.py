@@ -33,6 +33,7 @@ class Outcome:
     kind: str  # passed, skipped, mismatch, error, crash or timeout
     detail: str = ""
     paths: tuple = ()
+    remarks: frozenset = frozenset()  # without their numbers
 
     @property
     def failed(self):
@@ -144,4 +145,5 @@ def check(case):
         return Outcome("error", describe(error))
     differences = [text for name in buffers if (text := difference(name, buffers[name].data, results[name]))]
     paths = tuple(path for path, sign in PATHS.items() if re.search(sign, compiled.asm.get("ttgir", "")))
-    return Outcome("mismatch" if differences else "passed", "\n".join(differences), paths)
+    remarks = frozenset(re.sub(r"\b[fi]?\d+\b|bf16|f8\w+", "N", remark.text)[:100] for remark in compiled.remarks)
+    return Outcome("mismatch" if differences else "passed", "\n".join(differences), paths, remarks)

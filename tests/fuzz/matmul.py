@@ -114,8 +114,10 @@ class Matmul(Products):
         sizes = self.tile_sizes if DTYPES[dtype].itemsize < 4 else (16, 32, 64, 64)
         m, n = (self.cut(self.pick(*sizes), 1, 1, 2, 2, 3) for _ in range(2))
         if m.size == 64 and self.chance(0.15):
-            n = self.cut(self.pick(256, 256, 48, 96, 8), 1, 2)
-        k = self.cut(self.pick(32, 64, 64, 128 if "8" in dtype else 16), 0, 1, 2, 3, 3, 4, 5, 7)
+            n = self.cut(self.pick(256, 256, 48, 96, 8, 40, 176), 1, 2)
+        if m.size > 16 and self.chance(0.06):
+            m = self.cut(self.pick(48, 80, 96), 1, 2)
+        k = self.cut(self.pick(32, 64, 64, 48, 128 if "8" in dtype else 16), 0, 1, 2, 3, 3, 4, 5, 7)
         if self.chance(0.03):  # so large that stages must be given up
             k = self.cut(self.pick(128, 256), 2, 3)
         if self.chance(0.03):  # more programs than a real GPU holds at once, so that persistent blocks loop

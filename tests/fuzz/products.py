@@ -46,7 +46,7 @@ class Products(Statements):
 
     def cut(self, size, *counts):
         extent = max(self.pick(*counts) * size - self.ragged * self.pick(0, 16, size // 2, size // 2, 3, size - 1), 0)
-        return Cut(size, extent, self.argument(extent) if self.chance(0.9) else f"tl.full((), {extent}, tl.int32)")
+        return Cut(size, extent, self.argument(extent) if self.chance(0.8) else f"tl.full((), {extent}, tl.int32)")
 
     def tiles_in(self, cut):
         return max(-(-cut.extent // cut.size), 1)

@@ -13,12 +13,14 @@ class Rows(Statements):
         self.huge = self.chance(0.12)  # more than one block's registers hold
         self.height = self.pick(1, 1, 1, 2, 4) if self.huge else self.pick(1, 1, 1, 2, 8, 32)
         self.block_size = (
-            self.pick(2**15, 2**16) if self.huge else self.pick(128, 512, 1024, 2048, 4096)
+            self.pick(2**15, 2**16) if self.huge else self.pick(128, 128, 256, 512, 1024, 2048, 4096)
         ) // self.height
         self.shape = (self.height, self.block_size)[self.height == 1 :]
         self.sizes, self.with_dots, self.in_place = [self.block_size, self.height, 4], False, False
-        self.grid = self.pick(1, 2) if self.huge else self.pick(1, 2, 3, 5, 9)
-        self.chunks = self.pick(1, 1, 1, 2) if self.huge else self.pick(1, 1, 1, 2, 3, 5)
+        self.grid = self.pick(1, 2) if self.huge else self.pick(1, 1, 2, 3, 5, 9)
+        self.chunks = (
+            self.pick(1, 1, 1, 2) if self.huge else self.pick(1, 1, 1, 2, 3, 5, 11 if self.block_size <= 512 else 4)
+        )
         short = self.pick(0, 0, 16, 8, 1, 3, self.block_size // 2 + 1, self.block_size - 2)
         width = max(self.chunks * self.block_size - short, 1)
         self.width = self.number(width)
@@ -36,7 +38,7 @@ class Rows(Statements):
 
     def load_row(self):
         dtype = self.pick("float32", "float32", "float16", "bfloat16", "int32", "int8", "int64")
-        buffer = self.buffer("x", dtype)
+        buffer = self.input(dtype) if self.chance(0.4) else self.buffer("x", dtype)
         place = self.weighted(
             {self.place(buffer): 8, f"{buffer} + column + 0 * row": 1, f"{buffer} + row * 64 + column // 8": 1}
         )
@@ -97,9 +99,10 @@ class Rows(Statements):
             tiles.append(self.define(self.expression(self.pick("float32", "int32"), self.shape, 1)))
         for total in totals:
             self.accumulate_row(total, tiles)
-        if sources[0] and self.chance(0.25):
+        if sources[0] and self.chance(0.5 if self.grid == 1 else 0.15):
             result = self.within(self.cast(self.mixed(tiles), first.dtype), DATA_BOUND)
-            self.emit(f"tl.store({self.place(sources[0])}, {result.text}{self.tail()})")
+            shift = self.pick(0, 0, 0, 1, self.block_size, self.block_size // 2) if self.grid == 1 else 0
+            self.emit(f"tl.store({self.place(sources[0])} + {self.number(shift)}, {result.text}{self.tail()})")
             if self.chance(0.4):
                 back = f"{sources[0]} + row * {self.pitch} + ({self.width} - 1 - column)"
                 tiles.append(self.define(first.but(f"tl.load({back}{self.tail()}).to(tl.{first.dtype})")))
