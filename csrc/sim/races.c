@@ -97,15 +97,23 @@ static bool saw_a_copy(const Warp *w, const Cell *cell, Stamp mine) {
     return cell->copiers >> w->id % 16 & 1;
 }
 
+/* Barriers order ordinary loads and stores among themselves only. On an H200, TMA did overwrite a slot between a
+ * warp's release of it and that warp's earlier ld.shared. */
+INLINE void check_fenced(const Warp *w, Stamp mine, Stamp other, uint32_t address) {
+    if ((other.kind == ACCESS_READ || other.kind == ACCESS_WRITE) &&
+        other.time > w->clock[AGENT_FENCED * w->run->cluster_warps + other.agent])
+        sim_fault(w, mine.lane,
+                  "no fence.proxy.async lies between this %s of shared memory at offset %u and the %s by %s",
+                  mine.kind == ACCESS_ASYNC_READ ? "read" : "write", address - SHARED_BASE,
+                  other.kind == ACCESS_READ ? "load" : "store", describe(w, other));
+}
+
 INLINE void read_cell(const Warp *w, Cell *cell, Stamp mine, uint32_t address) {
     Stamp write = cell->write;
     if (!is_past(w, mine, write) && !saw_a_copy(w, cell, mine))
         report(w, mine, write, address);
-    if (mine.kind == ACCESS_ASYNC_READ && write.kind == ACCESS_WRITE && !cell->copiers &&
-        write.time > w->clock[AGENT_FENCED * w->run->cluster_warps + write.agent])
-        sim_fault(w, mine.lane,
-                  "no fence.proxy.async lies between this read of shared memory at offset %u and the store by %s",
-                  address - SHARED_BASE, describe(w, write));
+    if (mine.kind == ACCESS_ASYNC_READ && !cell->copiers)
+        check_fenced(w, mine, write, address);
     if (cell->atomic || mine.kind == ACCESS_ATOMIC) {
         for (int i = 0; i < READERS; i++)
             if ((cell->reads[i].kind == ACCESS_ATOMIC) != (mine.kind == ACCESS_ATOMIC) &&
@@ -131,6 +139,11 @@ INLINE void write_cell(const Warp *w, Cell *cell, Stamp mine, uint32_t address, 
     for (int i = 0; i < READERS; i++)
         if (!is_past(w, mine, cell->reads[i]))
             report(w, mine, cell->reads[i], address);
+    if (mine.kind == ACCESS_IN_FLIGHT && w->run->program->code.at[mine.pc].op == I_BULK) {
+        check_fenced(w, mine, write, address);
+        for (int i = 0; i < READERS; i++)
+            check_fenced(w, mine, cell->reads[i], address);
+    }
     *cell = (Cell){.write = mine};
 }
 

@@ -110,6 +110,7 @@ consume:
     {wait("r1")}
     ld.shared.u32 r0, [word];
     add.u32 r4, r4, r0;
+    fence.proxy.async;
     bar.sync 0;
     setp.lt.u32 p0, t, 2;
     @p0 mapa.shared::cluster.u32 r6, signal, t;
@@ -127,6 +128,7 @@ consume:
     [
         (CLUSTER_SYNC + "/* started */", "bar.sync 0;", "init"),
         (CLUSTER_SYNC + "/* done */", "", "exit"),
+        ("fence.proxy.async;", "", "no fence.proxy.async lies between this write .* and the load"),
         ("r6, signal, t", "r6, signal, block", "race"),
         ("[signal], 3", "[signal], 7", "outside the cluster"),
     ],
