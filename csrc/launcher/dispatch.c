@@ -248,7 +248,9 @@ static PyObject *launch_gathered(Dispatcher *d, PyObject *kernel, const Call *ca
                                  PyObject *const *bound) {
     Arguments *a = launch->arguments;
     if (a->mock && !call->warmup)
-        return PyErr_Format(PyExc_ValueError, "%U(), argument '%U': it has no memory, so it serves only to compile. For PyTorch to trace a launch outside torch.compile, write tilepy.traceable(kernel)[grid](...)",
+        return PyErr_Format(PyExc_ValueError,
+                            "%U(), argument '%U': it has no memory, so it serves only to compile. For PyTorch to "
+                            "trace a launch outside torch.compile, write tilepy.traceable(kernel)[grid](...)",
                             d->name, a->mock->name);
     launch->device = call->target ? NULL : device_for(a);
     if (!call->target && !launch->device)
@@ -257,10 +259,12 @@ static PyObject *launch_gathered(Dispatcher *d, PyObject *kernel, const Call *ca
     tail->simulated = launch->device && launch->device->runtime == &simulator_runtime;
     PyObject *program = find_program(d, kernel, a, tail, call->warmup || tail->simulated || environment.verify);
     bool has_grid = call->grid && call->grid != Py_None;
-    if (!program || (call->warmup && (!has_grid || a->mock)))
-        return program;
+    if (!program)
+        return NULL;
     PyObject *result = NULL;
-    if (read_grid(d, has_grid ? call->grid : Py_None, bound, launch->grid) == 0)
+    if (call->warmup && (!has_grid || a->mock))
+        result = program_need_code((Program *)program) < 0 ? NULL : Py_NewRef(program);
+    else if (read_grid(d, has_grid ? call->grid : Py_None, bound, launch->grid) == 0)
         result = tail->disabled & VARIANT_CHECKED
                      ? checked_launch((Program *)program, launch, call->warmup, bound, d->count)
                      : program_launch((Program *)program, launch, call->warmup);

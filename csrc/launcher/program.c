@@ -16,9 +16,19 @@ static PyTypeObject *program_type;
 static unsigned long long launch_count;
 
 int program_check(PyObject *object) {
-    if (PyObject_TypeCheck(object, program_type) && ((Program *)object)->code)
+    if (PyObject_TypeCheck(object, program_type) && ((Program *)object)->set_up)
         return 0;
     return refuse(PyExc_TypeError, "%R is not a compiled kernel", object);
+}
+
+int program_need_code(Program *program) {
+    if (program->code)
+        return 0;
+    PyObject *code = PyObject_GetAttrString((PyObject *)program, "_code");
+    if (code && !program->code) /* another thread may have been first */
+        program->code = Py_NewRef(code);
+    Py_XDECREF(code);
+    return code ? 0 : -1;
 }
 
 bool program_is_current(const Program *program) {
@@ -167,7 +177,7 @@ static int warn_of_narrow_offsets(Program *program, const Arguments *a) {
 
 PyObject *program_launch(Program *program, Launch *launch, bool warmup) {
     if (!launch->grid[0] || !launch->grid[1] || !launch->grid[2])
-        return Py_NewRef((PyObject *)program);
+        return warmup && program_need_code(program) < 0 ? NULL : Py_NewRef((PyObject *)program);
     if (program->narrow & launch->arguments->vast && warn_of_narrow_offsets(program, launch->arguments) < 0)
         return NULL;
     uint32_t changes = launch->grid[1] > MAX_MINOR_GRID || launch->grid[2] > MAX_MINOR_GRID ? VARIANT_FLAT_GRID : 0;
@@ -184,7 +194,7 @@ PyObject *program_launch(Program *program, Launch *launch, bool warmup) {
         }
         changes = program ? evaluate(program, launch, &w) : 0;
     } while (changes);
-    if (program && !warmup && run(program, launch, &w) < 0)
+    if (program && (program_need_code(program) < 0 || (!warmup && run(program, launch, &w) < 0)))
         Py_CLEAR(program);
     return (PyObject *)program;
 }
@@ -237,7 +247,8 @@ static int program_init(Program *program, PyObject *args, PyObject *Py_UNUSED(ke
     program->reads_addresses = reads_addresses;
     if (read_dependencies(program, watched) < 0 || list_inputs(program) < 0)
         return -1;
-    program->code = Py_NewRef(code);
+    program->code = code == Py_None ? NULL : Py_NewRef(code);
+    program->set_up = true;
     return 0;
 }
 

@@ -26,11 +26,11 @@ typedef struct Evaluation {
 
 typedef struct Program {
     PyObject ob_base;
-    PyObject *code;    /* a tilepy._cache.Code */
+    PyObject *code;    /* a tilepy._cache.Code; NULL until it is needed */
     PyObject *watched; /* owns what `dependencies` points to */
     Dependency *dependencies;
     int dependency_count, parameter_count;
-    bool cooperative, dependent, reads_addresses;
+    bool set_up, cooperative, dependent, reads_addresses;
     unsigned long long narrow; /* the Roots that are indexed in 32 bits, until the user has been told */
     uint32_t last_changes;
     PyObject *last_variant;
@@ -41,6 +41,8 @@ typedef struct Program {
 } Program;
 
 int program_check(PyObject *object);
+/* Fills `code` from the object's `_code`, which may compile. */
+int program_need_code(Program *program);
 /* Whether every global that the walk read is still the same object. */
 bool program_is_current(const Program *program);
 /* Follows failed guards to the variant that may run, runs it unless `warmup`, and returns it. */

@@ -140,7 +140,8 @@ static int end(const Launch *launch) {
 PyObject *cuda_load(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *program;
     int ordinal;
-    if (!PyArg_ParseTuple(args, "Oi", &program, &ordinal) || program_check(program) < 0)
+    if (!PyArg_ParseTuple(args, "Oi", &program, &ordinal) || program_check(program) < 0 ||
+        program_need_code((Program *)program) < 0)
         return NULL;
     const CudaDevice *device = cuda_device(ordinal);
     if (!device)

@@ -39,7 +39,7 @@ class Dispatcher:
 class Program:
     def __init__(
         self,
-        code: object,
+        code: object,  # or None, and then `_code` gives it
         plan: bytes,
         parameter_count: int,
         dependencies: tuple[tuple[Any, str | None, object], ...],

@@ -9,7 +9,7 @@ import pytest
 
 import tilepy
 import tilepy.language as tl
-from support import SIMULATED, dev, host
+from support import SIMULATED, TARGET, dev, host
 from tilepy import _core, _tools
 from tilepy.compiler import ASTSource, GPUTarget
 from tilepy.runtime.errors import PTXASError
@@ -88,6 +88,25 @@ def test_warmup_launches_nothing_and_gives_what_a_launch_uses():
     assert scale[1,](out, 256, x, 256) is warmed
     warmed._init_handles()
     assert bool(warmed.function) != SIMULATED
+
+
+@pytest.mark.skipif(TARGET not in ("sm_90", "cuda"), reason="needs guards")
+def test_only_the_variant_that_runs_is_emitted():
+    @tilepy.jit
+    def gram(out, x, rows, stride, depth):
+        at, total = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+        for start in range(0, depth, 64):
+            tile = tl.load(x + at[:, None] * stride + start + at, (at[:, None] < rows) & (start + at < depth))
+            total += tl.dot(tile, tile.T)
+        tl.store(out + at[:, None] * 64 + at, total)
+
+    out, x, kernels = dev(np.zeros((64, 64), np.float32)), dev(np.ones((64, 128), np.float16)), []
+    for depth, emitted in ((0, 1), (128, 1), (0, 0), (128, 0)):  # no tensor map describes an empty tensor
+        before = tilepy.stats()["compiles"]
+        kernels.append(gram[1,](out, x, 64, 128, depth))
+        assert tilepy.stats()["compiles"] - before == emitted
+        assert set(host(out).flat) == {depth}
+    assert kernels[0].metadata.disabled != kernels[1].metadata.disabled
 
 
 def test_compiling_in_the_background():

@@ -67,7 +67,8 @@ def _variants(request: Request) -> Iterator[tuple[Built, dict[str, Any]]]:
 
 def _specialization(request: Request, multiples: list[int], images: dict[str, bytes]) -> dict[str, Any]:
     variants: list[dict[str, Any]] = []
-    for (code, outputs, _), plan in _variants(request):
+    for built, plan in _variants(request):
+        code, outputs = built.code(), built.outputs
         images[f"{code.digest}.ptx"] = code.ptx.encode()
         if code.cubin:
             images[f"{code.digest}.cubin"] = code.cubin

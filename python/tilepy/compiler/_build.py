@@ -1,8 +1,9 @@
-"""One compilation: the walk and the passes always run; code is emitted only if the cache lacks it."""
+"""One compilation: the walk and the passes always run; code is emitted only if it is needed and not cached."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -39,7 +40,8 @@ class Request(NamedTuple):
 
 
 class Built(NamedTuple):
-    code: _cache.Code
+    digest: str
+    code: Callable[[], _cache.Code]  # finds or emits it; to be called once
     outputs: dict[str, Any]  # of _core.optimize
     dependencies: tuple[tuple[Any, str | None, object], ...]
 
@@ -95,5 +97,5 @@ def build(request: Request) -> Built:
         _tools.identity(ptxas),
         _tools.identity(libdevice),
     )
-    code = _cache.fetch(digest, partial(_core.emit, compilation), afresh=bool(dump))
-    return Built(code, outputs, tuple({(id(item[0]), item[1]): item for item in read}.values()))
+    code = partial(_cache.fetch, digest, partial(_core.emit, compilation), afresh=bool(dump))
+    return Built(digest, code, outputs, tuple({(id(item[0]), item[1]): item for item in read}.values()))

@@ -74,10 +74,11 @@ class CompiledKernel(_core.Program):
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._code, self._outputs, dependencies = build(request)
-        outputs = self._outputs
+        self.hash, pending, outputs, dependencies = build(request)
+        self._outputs, self._pending = outputs, [pending]
+        self._emitted: _cache.Code | None = None
         super().__init__(
-            self._code,
+            None,
             outputs.pop("plan"),
             outputs["parameter_count"],
             dependencies,
@@ -87,15 +88,29 @@ class CompiledKernel(_core.Program):
             sum(1 << root for root in outputs["narrow"]),
         )
         self.name: str = request.function.__name__
-        self.hash = self._code.digest
         self.function: int | None = None
         self._variants: dict[int, CompiledKernel] = {}
 
     def __repr__(self) -> str:
         return f"<CompiledKernel {self.name} for {self._request.target}>"
 
+    @property
+    def _code(self) -> _cache.Code:
+        """It is emitted only when it is needed, since the guards may send every launch to a variant."""
+        if self._emitted is None:
+            try:
+                pending = self._pending.pop()
+            except IndexError:
+                again = build(self._request)
+                if again.outputs["ttgir"] != self._outputs["ttgir"]:
+                    raise RuntimeError(f"{self.name} has changed since it was first compiled") from None
+                pending = again.code
+            self._emitted = pending()
+        return self._emitted
+
     def _variant(self, changes: int) -> CompiledKernel:
         """The kernel to launch when the guards of these features fail."""
+        self._pending.clear()  # it holds all the compiler's memory
         if changes not in self._variants:
             if not changes & ~self._request.changes:
                 raise SystemError(f"{self.name} has guards for features that are switched off")
@@ -106,7 +121,7 @@ class CompiledKernel(_core.Program):
     def _assembled(self) -> _cache.Code:
         if self._code.cubin or not self._request.simulated:
             return self._code
-        return build(self._request._replace(simulated=False)).code
+        return build(self._request._replace(simulated=False)).code()
 
     @cached_property
     def asm(self) -> dict[str, Any]:
@@ -287,4 +302,6 @@ def compile(
         raise TypeError(f"compile takes an ASTSource, not {type(src).__name__}; `tilepy opt` reads IR text")
     descriptions = [src._describe((at,), src.signature.get(name)) for at, name in enumerate(src.fn.arg_names)]
     name = _name_of(target or driver.active.get_current_target())
-    return src.fn._declared_as(descriptions)._build(descriptions, name, False, options or {})  # type: ignore[no-any-return]
+    kernel: CompiledKernel = src.fn._declared_as(descriptions)._build(descriptions, name, False, options or {})
+    _ = kernel._code
+    return kernel
