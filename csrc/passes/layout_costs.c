@@ -61,6 +61,19 @@ static int widest_vector(const Op *op) {
     return (int)MAX(op->attr[op->code == OP_COPY_ASYNC ? ATTR_MASK_RUN : ATTR_VECTOR], 1);
 }
 
+/* No instruction transposes bytes. So a thread that stores bytes also takes four neighbours on the other axis: a tile
+ * that comes with those in one word then passes through shared memory in words. */
+static const Layout *keep_words_whole(Compile *c, const Type *type, int other, const Layout *layout) {
+    uint32_t thread[MAX_THREAD_BITS] = {0}, mask = type_axis_mask(type, other);
+    uint32_t left = mask & ~low_bits_of(type, other, 2);
+    if (__builtin_popcount(layout->register_mask & mask) < 2)
+        return layout;
+    for (int t = 0; t < layout->thread_bits; t++)
+        if ((thread[t] = layout->thread[t]) & mask)
+            left &= ~(thread[t] = lowest_bit(left));
+    return layout_get(c, layout->index_bits, layout->thread_bits, thread);
+}
+
 static const Layout *coalesced(Compile *c, const Op *op, int on_axis) {
     const Type *type = element_type(op);
     int thread_bits = thread_bits_in(c, op->parent), axis = (int)op->attr[ATTR_AXIS];
@@ -70,6 +83,8 @@ static const Layout *coalesced(Compile *c, const Op *op, int on_axis) {
     bool realigns = (op->code == OP_LOAD || op->code == OP_STORE) && op->attr[ATTR_REALIGN];
     const Layout *layout =
         spread(c, type, used, axis, realigns ? 16 / scalar_bytes(type->scalar) : widest_vector(op), on_axis);
+    if (op->code == OP_STORE && type->rank == 2 && scalar_bytes(type->scalar) == 1 && type->shape[axis] >= 64)
+        layout = keep_words_whole(c, type, 1 - axis, layout);
     return layout_get(c, layout->index_bits, thread_bits, layout->thread);
 }
 

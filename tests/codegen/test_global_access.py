@@ -167,3 +167,21 @@ def test_scalars(dtype, volatile):
     src, dst = numbers(3, dtype), dev(np.zeros(1028, dtype))
     kernel[(4,)](dev(src), dst, 3, volatile)
     assert_array_equal(host(dst), np.concatenate([np.append(src, 0).repeat(256), [src[0], 0, src[2], 0]]))
+
+
+@pytest.mark.parametrize("explicit", [False, True])
+def test_bytes_are_transposed_in_words(explicit):
+    @tilepy.jit
+    def kernel(src, dst, EXPLICIT: tl.constexpr):
+        rows, cols = tl.arange(0, 128)[:, None], tl.arange(0, 128)[None, :]
+        tile = tl.load(src + rows * 128 + cols)
+        if EXPLICIT:
+            tl.store(dst + rows * 128 + cols, tl.trans(tile))
+        else:
+            tl.store(dst + cols * 128 + rows, tile)
+
+    x = np.random.default_rng(0).integers(0, 256, (128, 128), np.uint8)
+    dst = dev(np.zeros_like(x))
+    ptx = kernel[(1,)](dev(x), dst, explicit).asm["ptx"]
+    np.testing.assert_array_equal(host(dst), x.T)
+    assert "shared.b8" not in ptx
