@@ -253,21 +253,39 @@ static const Poly *place_batches(Search *search, const Poly *rest) {
     return rest;
 }
 
-/* Coordinates may make up for a base that lies before its pointer argument, but that may be no memory. */
-static bool starts_in_tensor(Search *search, const Poly *base) {
+static const Poly *pointer_in(const Search *search, const Poly *base) {
     for (int i = 0; i < search->affine.count; i++) {
         const Value *root = search->affine.unknowns[i].scalar;
         if (root && root->type->scalar == TY_PTR && poly_unknowns(base) >> i & 1)
-            return affine_require(&search->affine, poly_sub(search->s, base, poly_unknown(search->s, i)),
-                                  FEATURE_EXTENTS, 0, INT64_MAX);
+            return poly_unknown(search->s, i);
     }
+    return base;
+}
+
+/* An offset from the pointer argument may lead out of the tensor, if all that is loaded is masked. So a load's map
+ * starts at the argument, and the offset is one step along a further axis. */
+static bool place_offset(Search *search, const Poly *offset) {
+    int which = search->map.rank;
+    if (which == MAX_MAP_RANK || !add_axis(search, offset, FEATURE_EXTENTS, &search->map.stride[which]))
+        return false;
+    search->map.extent[which] = guards_const(&search->guards, 2);
+    search->coordinates[which] = ir_i32(&search->sampler.b, 1);
+    search->map.box[search->map.rank++] = 1;
     return true;
 }
 
 static bool place_base(Search *search, const Poly *base) {
     Guards *g = &search->guards;
+    const Poly *offset = base ? poly_sub(search->s, base, pointer_in(search, base)) : NULL;
+    if (!affine_require(&search->affine, offset, FEATURE_EXTENTS, 0, INT64_MAX))
+        return false;
+    if (search->access->code == OP_LOAD && !poly_is_const(offset, 0)) {
+        if (!place_offset(search, offset))
+            return false;
+        base = pointer_in(search, base);
+    }
     int node = search->map.base = affine_single(&search->affine, base, FEATURE_EXTENTS);
-    return guards_require(g, FEATURE_EXTENTS, node, 1, INT64_MAX) && starts_in_tensor(search, base) &&
+    return guards_require(g, FEATURE_EXTENTS, node, 1, INT64_MAX) &&
            (affine_zeros(&search->affine, base) >= ALIGNMENT_BITS ||
             guards_require_multiple(g, FEATURE_EXTENTS, node, VECTOR_BYTES));
 }
