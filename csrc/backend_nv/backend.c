@@ -191,12 +191,6 @@ static void lower_turn(Lower *l, TurnStep step) {
     nv_instruction(l, texts[step], step == TURN_OPEN ? "r,b" : "r", step == TURN_OPEN ? 2 : 1, args);
 }
 
-static Reg hidden_ones(Lower *l) {
-    Emit *e = &l->e;
-    return LLVMBuildOr(e->b, emit_call(e, "llvm.nvvm.read.ptx.sreg.lanemask.lt", e->i32, 0, NULL),
-                       emit_call(e, "llvm.nvvm.read.ptx.sreg.lanemask.ge", e->i32, 0, NULL), "");
-}
-
 static void trap(Lower *l) {
     nv_instruction(l, "trap;", "", 0, NULL);
 }
@@ -245,6 +239,5 @@ const Backend nv_backend = {
     .load_matrices = nv_load_matrices,
     .store_matrices = nv_store_matrices,
     .reduce_warp = nv_reduce_warp,
-    .hidden_ones = hidden_ones,
     .exchange_mail = nv_exchange_mail,
 };

@@ -41,6 +41,7 @@ static inline bool target_is_cpu(const Target *target) {
     X(OVERLAP, "overlap") /* of arithmetic with tensor-core work */                                                    \
     X(TURNS, "turns")     /* of two warpgroups at the tensor cores */                                                  \
     X(WIDEN, "widen")     /* more warps than asked for, in a kernel with products */                                   \
+    X(NARROW, "narrow")   /* fewer, in a kernel that sorts */                                                          \
     X(PERSISTENT, "persistent")                                                                                        \
     X(CLUSTERS, "clusters")                                                                                            \
     X(THRIFT, "thrift")       /* off: blocks pair up wherever they can, not only where it pays */                      \

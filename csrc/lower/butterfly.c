@@ -29,7 +29,7 @@ static uint32_t deciding_thread_bit(const Op *op) {
     return layout_selectors(op->layout, highest_bit(butterfly_flips(op)));
 }
 
-static Held order_plainly(const Held *held) {
+static Held order_pairs(const Held *held) {
     const Op *op = held->op;
     Held other = partners(held), result = held_new(held, op->layout);
     Reg is_earlier = deciding_thread_bit(op) ? thread_matches(held->l, deciding_thread_bit(op), 0) : NULL;
@@ -42,44 +42,8 @@ static Held order_plainly(const Held *held) {
     return result;
 }
 
-/* ---- Ordering by complements ----
- * A choice between min and max costs two instructions of the unit that sorting saturates. So the thread with the later
- * element holds its complement, and both take min(own, ~other's). A complement is a multiply-add, which another unit
- * does, and two in a row merge. */
-
-static bool orders_by_complements(const Op *op) {
-    return op && op->code == OP_BUTTERFLY && op->attr[BUTTERFLY_ORDER] && op->results[0]->type->scalar == TY_I32 &&
-           deciding_thread_bit(op);
-}
-
-/* `flip` is 0 or -1. */
-static Reg complement(Emit *e, Reg x, Reg flip) {
-    return binary(e, LLVMAdd, binary(e, LLVMMul, x, with_int(e, LLVMOr, flip, 1)), flip);
-}
-
-static Held order_by_complements(Held held) {
-    Lower *l = held.l;
-    Emit *e = &l->e;
-    Reg ones = l->backend->hidden_ones(l);
-    Reg flip = choose(e, thread_matches(l, deciding_thread_bit(held.op), 0), emit_i32(e, 0), ones);
-    bool merges = orders_by_complements(held.op->operands[0]->op);
-    for (int reg = 0; reg < layout_registers(&held.layout); reg++) {
-        Reg *x = &held.of[0][reg];
-        *x = merges ? complement(e, LLVMGetOperand(LLVMGetOperand(*x, 0), 0),
-                                 binary(e, LLVMXor, LLVMGetOperand(*x, 1), flip))
-                    : complement(e, *x, flip);
-    }
-    Held other = partners(&held);
-    for (int reg = 0; reg < layout_registers(&held.layout); reg++)
-        held.of[0][reg] =
-            complement(e, keep(&held, false, held.of[0][reg], complement(e, other.of[0][reg], ones)), flip);
-    return held;
-}
-
 void lower_butterfly(Lower *l, Op *op) {
     Held held = held_operands(l, op, op->layout);
-    held = orders_by_complements(op)   ? order_by_complements(held)
-           : op->attr[BUTTERFLY_ORDER] ? order_plainly(&held)
-                                       : partners(&held);
+    held = op->attr[BUTTERFLY_ORDER] ? order_pairs(&held) : partners(&held);
     held_define_results(&held);
 }

@@ -55,8 +55,6 @@ typedef struct Backend {
     void (*store_matrices)(Lower *l, Reg row, int count, bool transposed, const Reg *words);
     /* Combines the i32 of all lanes by add, and, or, xor, or an integer min or max. */
     Reg (*reduce_warp)(Lower *l, Opcode code, Reg word);
-    /* The i32 -1, in a form that neither LLVM nor the assembler sees through. */
-    Reg (*hidden_ones)(Lower *l);
     /* Sends, waits for this block's mail, and returns where in shared memory it is. */
     Reg (*exchange_mail)(Lower *l, const Mail *mail);
 } Backend;

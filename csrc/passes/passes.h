@@ -40,6 +40,7 @@ void pass_promote(Compile *c);
 
 /* For GPUs. */
 void pass_idioms(Compile *c);
+void pass_narrow(Compile *c);
 void pass_spread(Compile *c);
 void pass_extents(Compile *c);
 void pass_dots(Compile *c);

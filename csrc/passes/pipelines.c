@@ -46,6 +46,7 @@ static const Pass gpu_passes[] = {
     {"roles", pass_roles},
     {"overlap", pass_overlap},
     {"spread", pass_spread},
+    {"narrow", pass_narrow},
     {"realign", pass_realign},
     {"bounds", pass_bounds},
     {"trips", pass_trips},

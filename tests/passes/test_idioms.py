@@ -30,6 +30,20 @@ def test_each_step_of_a_sort_is_one_op(dtype, shape, descending):
     assert ir.count("butterfly") == ir.count("order=") > 0
 
 
+@pytest.mark.parametrize(("programs", "threads"), [(3, 128), (4096, 32)])
+def test_a_large_grid_of_sorts_gets_fewer_warps(programs, threads):
+    @tilepy.jit
+    def kernel(x):
+        if tl.program_id(0) < 3:
+            at = x + tl.program_id(0) * 1024 + tl.arange(0, 4)[:, None] * 256 + tl.arange(0, 256)[None, :]
+            tl.store(at, tl.sort(tl.load(at), 1))
+
+    before = np.random.default_rng(0).standard_normal((12, 256), np.float32)
+    x = dev(before)
+    assert kernel[(programs,)](x).metadata.threads == threads
+    assert_array_equal(host(x), np.sort(before))
+
+
 def test_the_halves_of_a_product_share_a_multiplication():
     @tilepy.jit
     def kernel(x, y):
