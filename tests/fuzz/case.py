@@ -62,6 +62,7 @@ class Case:
     num_stages: int
     disabled: str
     target: str
+    options: dict = dataclasses.field(default_factory=dict)  # of the launch, apart from the two above
     checked: bool = False  # with TILEPY_CHECK, which must not find fault with it
 
     def parameters(self):

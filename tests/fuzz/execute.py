@@ -105,7 +105,7 @@ def launch(case, buffers):
     memory = (DeviceMemory if case.target == "cuda" else HostMemory)(arrays, shifts)
     values = case.scalars | memory.arguments
     kernel = tilepy.from_source(case.source(), "kernel", {"jit": tilepy.jit})
-    options = {"num_warps": case.num_warps, "num_stages": case.num_stages}
+    options = {"num_warps": case.num_warps, "num_stages": case.num_stages} | case.options
     compiled = kernel[tuple(case.grid)](*[values[name] for name in case.parameters()], **options)
     return compiled, memory.read()
 

@@ -440,7 +440,11 @@ class Expressions:
         if a.dtype == "float32":
             rest += self.pick("", "", ", input_precision='ieee'", ", input_precision='tf32x3'")
         bound = a.bound * b.bound * a.shape[-1] + (accumulator.bound if accumulator else 0)
-        return Value(f"tl.dot({a.text}, {b.text}{rest})", dtype, (*a.shape[:-1], b.shape[-1]), bound)
+        if a.dtype.startswith("float8") and self.chance(0.3):
+            rest += f", max_num_imprecise_acc={self.pick(32, a.shape[-1])}"
+        narrow = a.dtype == "float16" and not accumulator and 0 < bound <= EXACT["float16"] and self.chance(0.1)
+        text = f"tl.dot({a.text}, {b.text}" + (", out_dtype=tl.float16).to(tl.float32)" if narrow else f"{rest})")
+        return Value(text, dtype, (*a.shape[:-1], b.shape[-1]), bound)
 
     def dot(self, dtype, shape, depth):
         kind = self.factor_dtype()

@@ -15,6 +15,7 @@ FAMILIES = {"statements": Statements, "matmul": Matmul, "attention": Attention, 
 FAMILIES["boxes"] = Boxes
 WEIGHTS = (9, 3, 2, 1, 2, 3)
 TARGETS = {"sm_90": 14, "sm_80": 3, "sm_89": 1, "sm_100": 1, "sm_120": 1}
+RARE_OPTIONS = ({"maxnreg": 128}, {"num_ctas": 2}, {"enable_fp_fusion": False}, {"launch_pdl": True})
 FEATURES = [name for name in _core.FEATURES if name != "barriers"]
 
 
@@ -31,6 +32,7 @@ def generate(seed, family=None, target=None):
         num_warps=writer.warps(),
         num_stages=writer.pick(1, 2, 3, 3, 3, 4, 5),
         target=target or writer.weighted(TARGETS),
+        options=writer.pick(*RARE_OPTIONS) if writer.chance(0.08) else {},
         checked=writer.chance(0.04),
         disabled=",".join(writer.random.sample(FEATURES, writer.pick(0, 0, 0, 1, 2, 5))),
     )

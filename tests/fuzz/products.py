@@ -30,6 +30,7 @@ class Products(Statements):
         super().__init__(random)
         self.lines, self.axes, self.batch, self.in_place = [], [1], "", False
         self.ragged, self.wide = self.chance(0.6), self.chance(0.15)
+        self.by_tables = self.chance(0.15)
         self.filler = int(self.chance(0.25))  # in both factors, or it would be multiplied by zero
         self.style = self.weighted({"pointers": 6, "block": 2, "descriptor": 2})
 
@@ -46,7 +47,14 @@ class Products(Statements):
 
     def cut(self, size, *counts):
         extent = max(self.pick(*counts) * size - self.ragged * self.pick(0, 16, size // 2, size // 2, 3, size - 1), 0)
-        return Cut(size, extent, self.argument(extent) if self.chance(0.8) else f"tl.full((), {extent}, tl.int32)")
+        limit = self.argument(extent) if self.chance(0.8) else f"tl.full((), {extent}, tl.int32)"
+        if self.chance(0.5 * self.by_tables):
+            limit = self.let("k", f"tl.minimum({limit}, {limit} + {self.from_table()})")
+        return Cut(size, extent, limit)
+
+    def from_table(self):
+        """A small number that only the device knows, as the start or length of one of several sequences is."""
+        return f"(tl.load({self.input('int32')} + tl.program_id({self.pick(0, 1)})) + {DATA_BOUND})"
 
     def tiles_in(self, cut):
         return max(-(-cut.extent // cut.size), 1)
@@ -62,6 +70,10 @@ class Products(Statements):
         base = self.buffer(kind, dtype, aligned=style == "descriptor" or self.chance(0.7))
         if self.batch and (kind != "x" or self.chance(0.8)):
             base = f"({base} + {self.batch} * {self.number(pitch * max(cuts[0].extent, 1))})"
+        if kind == "x" and self.chance(0.7 * self.by_tables):
+            base = f"({base} + {self.from_table()} * {self.number(pitch)})"
+            if self.chance(0.25):
+                base = f"{base}.to(tl.int64).to(tl.pointer_type(tl.{dtype}))"
         stride = cuts[1].limit if pitch == cuts[1].extent and self.chance(0.4) else self.number(pitch)
         return base, [stride, "1" if style == "descriptor" else self.number(1)]
 

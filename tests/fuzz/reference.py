@@ -101,6 +101,9 @@ class Language:
         results = [function(*[x.like(each) for x, each in zip(tiles, row, strict=True)]) for row in elements]
         return results[0].like(np.reshape([result.data for result in results], tiles[0].data.shape))
 
+    def pointer_type(self, dtype):
+        return dtype
+
     def debug_barrier(self):
         pass
 
@@ -242,9 +245,9 @@ class Language:
             distance *= 2
         return [x.like(np.moveaxis(x.data[::order], 0, axis)) for x in tiles]
 
-    def dot(self, a, b, acc=None, input_precision=None):
+    def dot(self, a, b, acc=None, input_precision=None, max_num_imprecise_acc=None, out_dtype=None):
         need(a.dtype == b.dtype and a.data.ndim == b.data.ndim > 1, "factors that do not match")
-        dtype = {"int8": "int32", "float64": "float64"}.get(a.dtype, "float32")
+        dtype = out_dtype or {"int8": "int32", "float64": "float64"}.get(a.dtype, "float32")
         x, y = a.data.astype(np.float64), b.data.astype(np.float64)
         need(np.abs(x).max() <= 2**11 and np.abs(y).max() <= 2**11, "inexact as tf32")
         product, sizes = x @ y, np.abs(x) @ np.abs(y)

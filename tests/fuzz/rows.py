@@ -131,7 +131,8 @@ class Rows(Statements):
             self.emit(f"row = {group}" + f" * {self.height} + tl.arange(0, {self.height})[:, None]" * (self.height > 1))
             for _ in range(1 if self.huge else self.pick(1, 1, 2)):
                 looped = self.chunks > 1 or self.chance(0.2)
-                header = f"for start in tl.range(0, {self.width}, {self.block_size}{stages}):"
+                end = self.pick(self.width, self.width, f"({self.width} + 0 * pid.to(tl.int64))")
+                header = f"for start in tl.range(0, {end}, {self.block_size}{stages}):"
                 with self.nested(header) if looped else contextlib.nullcontext():
                     self.one_chunk("start" if looped else "0", totals)
         for total in totals:

@@ -93,7 +93,7 @@ def smaller_expressions(case):
 
 
 def plainer_settings(case):
-    plain = {"disabled": "", "grid": [1], "num_warps": 4, "num_stages": 1, "checked": False}
+    plain = {"disabled": "", "grid": [1], "num_warps": 4, "num_stages": 1, "checked": False, "options": {}}
     plain["buffers"] = {name: (dtype, 0) for name, (dtype, _) in case.buffers.items()}
     plain["target"] = "sm_90" if case.target.startswith("sm_") else case.target
     yield from ({name: value} for name, value in plain.items() if getattr(case, name) != value)

@@ -207,6 +207,10 @@ class Pointer:
     def __getitem__(self, axes):
         return Pointer(self.buffer, self.places[axes])
 
+    def to(self, dtype):
+        """To an integer and back."""
+        return self
+
     def load(self, mask, other):
         places, mask = np.broadcast_arrays(self.places, mask)
         self.buffer.touch(places[mask], written=False)
