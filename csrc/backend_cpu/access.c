@@ -13,12 +13,13 @@ typedef struct Access {
     const Op *op;
     Scalar scalar;
     Rows rows;
-    Place row;        /* its lanes are the whole row */
-    Reg first;        /* the address of the row's first element, if the rows are consecutive */
-    Reg consecutive;  /* whether this one is */
-    Reg number;       /* of the row */
-    const Tile *tile; /* what a load fills, or what a store empties; NULL if a store evaluates its value */
-    const Op *cast;   /* applied to what is loaded, or NULL */
+    Place row;                 /* its lanes are the whole row */
+    Reg first;                 /* the address of the row's first element, if the rows are consecutive */
+    Reg consecutive;           /* whether this one is */
+    Reg number;                /* of the row */
+    const Tile *tile;          /* what a load fills, or what a store empties; NULL if a store evaluates its value */
+    Reg row_count, row_length; /* variables for Cpu.extents, or NULL */
+    const Op *cast;            /* applied to what is loaded, or NULL */
 } Access;
 
 static Access begin_rows(Cpu *k, const Op *op, const Rows *rows) {
@@ -147,9 +148,19 @@ static void keep_loaded(const Access *a, const Place *place, Reg loaded) {
     cpu_write(a->k, a->tile, place, a->cast ? cpu_elementwise(a->k, a->cast, &loaded) : loaded);
 }
 
+static void extend_to(const Access *a, Reg any, Reg length) {
+    Cpu *k = a->k;
+    Reg longest = cpu_get(k, a->row_length);
+    cpu_set(k, a->row_count, choose(k->e, any, with_int(k->e, LLVMAdd, a->number, 1), cpu_get(k, a->row_count)));
+    cpu_set(k, a->row_length, choose(k->e, any, emit_intrinsic(k->e, "llvm.umax", 2, REGS(longest, length)), longest));
+}
+
 static void move_vectors(const Access *a, int lane_bits, bool consecutive) {
     Cpu *k = a->k;
     Place place = cpu_along_row(k, &a->rows, &a->row, lane_bits);
+    if (a->row_count)
+        extend_to(a, cpu_any(k, cpu_evaluate(k, a->op->operands[ACCESS_MASK], &place)),
+                  with_int(k->e, LLVMShl, with_int(k->e, LLVMAdd, k->scope->index, 1), lane_bits));
     Reg address = NULL;
     if (consecutive) {
         Tile memory = row_at(a, cpu_pointer(k, a->first));
@@ -218,14 +229,41 @@ static void copy_whole_row(const Access *a) {
     cpu_end_loop(k);
 }
 
+/* The axis that the rows are, if the load gives a dot a matrix that may end early in zeros; else -1. */
+static int padded_axis(const Cpu *k, const Op *load, const Op *cast, const Rows *rows) {
+    const Value *result = (cast ? cast : load)->results[0];
+    if (result->type->rank != 2 || !k->usage[result->id].feeds_dot || !ir_is_const(load->operands[ACCESS_VALUE], 0) ||
+        ir_is_const(load->operands[ACCESS_MASK], 1))
+        return -1;
+    Place row = cpu_lanes_of(&rows->order, rows->bits);
+    int axis = 1;
+    while (axis >= 0 && type_axis_mask(result->type, axis) != cpu_lane_mask(&row))
+        axis--;
+    return axis;
+}
+
+static Reg zeroed_variable(Cpu *k) {
+    Reg variable = cpu_variable(k, k->e->i64);
+    cpu_set(k, variable, emit_i64(k->e, 0));
+    return variable;
+}
+
 static void load_rows(Cpu *k, const Op *op, const Rows *rows, Tile *tile, const Op *cast, bool borrows) {
+    int axis = padded_axis(k, op, cast, rows);
+    Reg row_count = axis >= 0 ? zeroed_variable(k) : NULL, row_length = axis >= 0 ? zeroed_variable(k) : NULL;
     Access a = begin_rows(k, op, rows);
+    a.row_count = row_count;
+    a.row_length = row_length;
     a.tile = tile;
     a.cast = cast;
     cpu_note_row(k, op, a.number, a.first);
     Reg whole = is_whole(&a), start = cpu_variable(k, k->pointer);
     cpu_set(k, start, cpu_tile_address(k, tile, &a.row));
     Branch branch = cpu_if(k, whole, ODDS_EVEN);
+    if (axis >= 0) {
+        cpu_set(k, row_count, with_int(k->e, LLVMAdd, a.number, 1));
+        cpu_set(k, row_length, emit_i64(k->e, (int64_t)1 << rows->bits));
+    }
     if (borrows)
         cpu_set(k, start, cpu_pointer(k, a.first));
     else if (!LLVMIsNull(whole))
@@ -242,6 +280,10 @@ static void load_rows(Cpu *k, const Op *op, const Rows *rows, Tile *tile, const 
         cpu_store(k, LLVMBuildPtrToInt(k->e->b, cpu_get(k, start), k->e->i64, ""), slot);
     }
     cpu_end_sweep(k);
+    if (axis >= 0) {
+        k->extents[op->results[0]->id][axis] = cpu_get(k, row_length);
+        k->extents[op->results[0]->id][!axis] = cpu_get(k, row_count);
+    }
     if (borrows && !numbers.bits)
         tile->borrowed = cpu_get(k, start);
 }

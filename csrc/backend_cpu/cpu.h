@@ -89,9 +89,11 @@ typedef struct Cpu {
     Reg *scalars;
     Tile **tiles;
     struct Steps **steps;
+    Reg (*extents)[2]; /* of a loaded matrix: on each axis, where nothing but masked zeros follow; or NULL */
     Roots *roots;
     /* By Op.id. Ops are numbered in program order; an op ends with the last one inside it. */
     int *starts, *ends;
+    Interval *shares; /* of the prefetching in its region */
     Reg *stencils;
     struct Landing **exits, **nexts;
     OpList ops; /* by number */
@@ -280,6 +282,8 @@ int64_t cpu_find_streams(Cpu *k);
 void cpu_note_row(Cpu *k, const Op *access, Reg row, Reg address);
 /* Goes in the innermost loop of an op, once. */
 void cpu_prefetch(Cpu *k);
+/* Goes in a loop of a dot, for the accesses that follow the loop around that dot. */
+void cpu_prefetch_slowly(Cpu *k);
 void cpu_ask_for(Cpu *k, Reg pointer, bool first_cache);
 
 /* ---- The ops: access.c, atomics.c, reduce.c, irregular.c, dot.c, debug.c ---- */

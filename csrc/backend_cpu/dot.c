@@ -1,6 +1,8 @@
 /* Dots. The right operand is stored in panels, each a few vectors wide and as deep as the dot, which stay in the first
  * cache. A block of the result stays in registers while rows of the left operand, an element at a time, meet the
  * panel. Narrow factors go as words of neighbours along the depth. */
+#include <math.h>
+
 #include "backend_cpu/cpu.h"
 
 enum { MOST_ROWS = 12, MOST_VECTORS = 4, UNROLLED_STEPS = 4, UNROLLED_WEIGHT = 48, FIRST_CACHE_BYTES = 32 << 10 };
@@ -25,6 +27,9 @@ typedef struct Dot {
     int64_t step_stride; /* of the left operand, in bytes */
     int batch, columns;  /* the counters of the batch and of the panel */
     Reg panel_start;
+    /* If the dot skips padding: where that starts on the rows and on the columns, and a variable for each. */
+    Reg extents[2], may_skip[2];
+    Reg first_column;
     Reg corrections[MOST_VECTORS]; /* see `bias_left` */
 } Dot;
 
@@ -214,10 +219,74 @@ static void find_corrections(Dot *d) {
         d->corrections[v] = cpu_get(k, sums[v]);
 }
 
+/* ---- Padding ----
+ *
+ * The rows and columns that a mask filled with zeros add nothing, unless the other operand has an infinity or NaN. If
+ * it has, so has the last block or panel of the result before them; and then nothing is skipped. */
+
+static Reg extent_of(const Cpu *k, const Value *matrix, int axis) {
+    const Op *op = matrix->op;
+    if (op && (op->code == OP_FCAST || op->code == OP_SEXT || op->code == OP_TRANS))
+        return extent_of(k, op->operands[0], op->code == OP_TRANS ? trans_source_axis(op, axis) : axis);
+    return k->extents[matrix->id][axis];
+}
+
+static void find_padding(Dot *d) {
+    Cpu *k = d->k;
+    const Value *start = d->op->operands[2];
+    bool in_place = k->tiles[start->id] == d->result && start->type->rank == 2;
+    for (int axis = 0; axis < 2; axis++)
+        d->extents[axis] = in_place ? extent_of(k, d->op->operands[axis], axis) : NULL;
+    if (!d->extents[0] && !d->extents[1])
+        return;
+    for (int axis = 0; axis < 2; axis++) {
+        d->extents[axis] = d->extents[axis] ? d->extents[axis] : emit_i64(k->e, INT32_MAX);
+        d->may_skip[axis] = cpu_variable(k, k->e->i1);
+        cpu_set(k, d->may_skip[axis], emit_const(k->e, TY_I1, 0));
+    }
+}
+
+static Reg is_padding(const Dot *d, int axis, Reg position) {
+    return LLVMBuildICmp(d->k->e->b, LLVMIntUGE, position, d->extents[axis], "");
+}
+
+static Branch unless_skipped(const Dot *d, int axis, Reg position) {
+    Cpu *k = d->k;
+    Reg skips = d->extents[0] ? cpu_both(k, is_padding(d, axis, position), cpu_get(k, d->may_skip[axis]))
+                              : emit_const(k->e, TY_I1, 0);
+    return cpu_if(k, LLVMBuildNot(k->e->b, skips, ""), ODDS_LIKELY);
+}
+
+/* Looks at a block that was just written, if padding follows it. */
+static void watch_block(const Dot *d, int rows, Reg first_row, const Reg (*sums)[MOST_VECTORS]) {
+    Cpu *k = d->k;
+    Emit *e = k->e;
+    if (!d->extents[0])
+        return;
+    Reg next[2] = {with_int(e, LLVMAdd, first_row, rows),
+                   with_int(e, LLVMAdd, d->first_column, 1 << d->shape.panel_bits)};
+    Reg follows[2];
+    for (int axis = 0; axis < 2; axis++)
+        follows[axis] = cpu_both(k, is_padding(d, axis, next[axis]),
+                                 test_int(e, LLVMIntULT, next[axis], d->op->results[0]->type->shape[axis]));
+    Branch edge = cpu_if(k, binary(e, LLVMOr, follows[0], follows[1]), ODDS_RARE);
+    Reg finite = emit_const(e, TY_I1, 1);
+    if (scalar_is_float(d->sum)) {
+        Reg total = sums[0][0];
+        for (int i = 1; i < rows + vectors_of(d) - 1; i++)
+            total = binary(e, LLVMFAdd, total, i < rows ? sums[i][0] : sums[0][i - rows + 1]);
+        finite = cpu_all(k, test_float(e, LLVMRealOLT, magnitude(e, total), INFINITY));
+    }
+    cpu_set(k, d->may_skip[0], finite);
+    cpu_set(k, d->may_skip[1], cpu_both(k, cpu_get(k, d->may_skip[1]), finite));
+    cpu_end_if(k, &edge);
+}
+
 /* ---- The loops ---- */
 
 typedef struct Block {
     int rows;
+    bool prefetches;
     int counters[MOST_ROWS];
     Reg lefts[MOST_ROWS]; /* where each row starts */
     Reg sums[MOST_ROWS][MOST_VECTORS];
@@ -283,7 +352,7 @@ static void multiply_block(const Dot *d, Block *block) {
             cpu_set(k, variables[row][v], block->sums[row][v]);
         }
     cpu_loop_over(k, 0, steps_of(d), unrolled, s->depth_bits);
-    if (!k->scope->outer->first)
+    if (block->prefetches)
         cpu_prefetch(k);
     prefetch_next_block(d, block, steps_of(d) / unrolled);
     for (int row = 0; row < block->rows; row++)
@@ -303,7 +372,10 @@ static void multiply_rows(const Dot *d, int64_t first, int64_t end, int rows) {
         return;
     cpu_loop_over(k, first, end, rows, d->shape.row_bits);
     Reg first_row = k->scope->index;
-    Block block = {.rows = rows};
+    Branch needed = unless_skipped(d, 0, first_row);
+    Block block = {.rows = rows, .prefetches = !first};
+    if (block.prefetches)
+        cpu_prefetch_slowly(k);
     for (int row = 0; row < rows; row++) {
         Reg own = LLVMBuildNUWAdd(k->e->b, first_row, emit_i64(k->e, row), "");
         block.counters[row] = cpu_add_counter(k, own, d->shape.row_bits);
@@ -320,7 +392,24 @@ static void multiply_rows(const Dot *d, int64_t first, int64_t end, int rows) {
             Reg sum = block.sums[row][v];
             cpu_write(k, d->result, &place, d->corrections[v] ? binary(k->e, LLVMSub, sum, d->corrections[v]) : sum);
         }
+    watch_block(d, rows, first_row, block.sums);
+    cpu_end_if(k, &needed);
     cpu_end_loop(k);
+}
+
+static void multiply_panel(Dot *d) {
+    Cpu *k = d->k;
+    d->first_column = with_int(k->e, LLVMShl, k->scope->index, d->shape.panel_bits);
+    Branch needed = unless_skipped(d, 1, d->first_column);
+    for (int axis = 0; d->extents[0] && axis < 2; axis++)
+        cpu_set(k, d->may_skip[axis], emit_const(k->e, TY_I1, axis));
+    d->panel_start = make_panel(d);
+    if (d->factor == TY_I8)
+        find_corrections(d);
+    int64_t rows = (int64_t)1 << d->shape.row_bits, rest = rows % d->shape.block_rows;
+    multiply_rows(d, 0, rows - rest, d->shape.block_rows);
+    multiply_rows(d, rows - rest, rows, (int)rest);
+    cpu_end_if(k, &needed);
 }
 
 void cpu_lower_dot(Cpu *k, Op *op) {
@@ -334,14 +423,10 @@ void cpu_lower_dot(Cpu *k, Op *op) {
     arrange_right(&d);
     Tile *tile = cpu_define_tile(k, result, &order, op->operands[2]);
     d.result = tile;
+    find_padding(&d);
     d.batch = cpu_loop_over(k, 0, 1 << s->batch_bits, 1, s->batch_bits);
     d.columns = cpu_loop_over(k, 0, 1 << (s->column_bits - s->panel_bits), 1, s->column_bits - s->panel_bits);
-    d.panel_start = make_panel(&d);
-    if (d.factor == TY_I8)
-        find_corrections(&d);
-    int64_t rows = (int64_t)1 << s->row_bits, rest = rows % s->block_rows;
-    multiply_rows(&d, 0, rows - rest, s->block_rows);
-    multiply_rows(&d, rows - rest, rows, (int)rest);
+    multiply_panel(&d);
     cpu_end_sweep(k);
     k->tiles[result->id] = tile;
 }

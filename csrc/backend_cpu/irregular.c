@@ -21,6 +21,10 @@ void cpu_lower_gather(Cpu *k, Op *op) {
     Emit *e = k->e;
     Value *source = op->operands[0], *result = op->results[0];
     const Tile *from = k->tiles[source->id];
+    if (from->rows) {
+        from = cpu_new_tile(k, from->scalar, &from->order, k->now);
+        cpu_fill(k, from, source);
+    }
     int axis = (int)op->attr[ATTR_AXIS], bytes = scalar_bytes(from->scalar);
     Order order = cpu_natural_order(k, op->operands[1]);
     Tile *tile = cpu_define_tile(k, result, &order, NULL);

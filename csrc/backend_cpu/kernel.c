@@ -384,6 +384,8 @@ void cpu_lower_kernel(Emit *e) {
              .roots = roots_find(c),
              .starts = NEW_ARRAY(s, int, c->op_count),
              .ends = NEW_ARRAY(s, int, c->op_count),
+             .shares = NEW_ARRAY(s, Interval, c->op_count),
+             .extents = tp_alloc(s, sizeof *k.extents * (size_t)c->value_count),
              .stencils = NEW_ARRAY(s, Reg, c->op_count),
              .exits = NEW_ARRAY(s, Landing *, c->op_count),
              .nexts = NEW_ARRAY(s, Landing *, c->op_count),

@@ -1,5 +1,5 @@
 /* Prefetching. An access that has moved by the same distance twice, from trip to trip or from program to program, is
- * taken to do so again. The longest op of its region then asks for the rows that it will need, a few lines at a time,
+ * taken to do so again. The longest ops of its region then ask for the rows that it will need, a few lines at a time,
  * so that memory works while the processor computes. A wrong guess costs only time. */
 #include "backend_cpu/cpu.h"
 #include "passes/coalesce.h"
@@ -8,13 +8,16 @@ enum {
     LAST,     /* where the first row was */
     MOVED,    /* how far that was from the time before */
     EXPECTED, /* the distance to the next time */
+    ASKED,    /* the lines asked for since, by cpu_prefetch_slowly */
     HISTORY_WORDS,
 };
 enum { SMALLEST_BYTES = 256, NEAR_BYTES = 16 << 10, LARGEST_BYTES = 128 << 10 }; /* near: fits the first cache */
 enum { MOST_STREAMS = 8, MOST_PER_TRIP = 8, FRACTION_BITS = 16 };
+enum { SHARES = 8, USUAL_TRIPS = 12 };
 
 typedef struct Stream {
-    const Op *access, *host;
+    const Op *access;
+    const Op *inner_dot;     /* if its region has loops: the dot in one of them that prefetches it */
     int row_bits, line_bits; /* log2 of the rows, and of the cache lines in each */
     int64_t history;         /* an offset into scratch memory */
     const Tile *rows;        /* their addresses */
@@ -24,10 +27,10 @@ typedef struct Stream {
 static int64_t duration_of(const Cpu *k, const Op *op) {
     const Value *value = op->result_count ? op->results[0] : NULL;
     if (op->code == OP_DOT)
-        return INT32_MAX + type_elements(value->type);
+        return type_elements(value->type) << 16;
     if (op_is(op, ACCESS) || op->code == OP_REDUCE || op->code == OP_SCAN) {
         value = op->operands[op_is(op, ACCESS) ? ACCESS_VALUE : 0];
-        int own = op->code == OP_LOAD ? 0 : op->code == OP_STORE ? 2 : op->code == OP_REDUCE ? 4 : 32;
+        int own = op->code == OP_LOAD ? 0 : op->code == OP_STORE ? 8 : op->code == OP_REDUCE ? 10 : 32;
         return type_elements(value->type) * (own + (k->usage[value->id].stored ? 0 : k->usage[value->id].fused_weight));
     }
     return value && k->usage[value->id].stored && !op_is(op, VIEW) && cpu_is_expression(value)
@@ -35,32 +38,50 @@ static int64_t duration_of(const Cpu *k, const Op *op) {
                : 0;
 }
 
-/* NULL if the region has loops, whose own streams would push these out of the cache. */
-static const Op *host_in(const Cpu *k, const Region *region) {
-    const Op *host = NULL;
-    for (const Op *op = region->first; op; op = op->next) {
-        if (op->code == OP_FOR || op->code == OP_LOOP)
-            return NULL;
-        if (duration_of(k, op) > (host ? duration_of(k, host) : 0))
-            host = op;
+/* Divides the prefetching among the ops by their durations. Short ones get none, to save code. */
+static bool share_out(Cpu *k, const Region *region) {
+    int64_t total = 0, passed = 0;
+    for (const Op *op = region->first; op; op = op->next)
+        total += duration_of(k, op);
+    for (const Op *op = region->first; op && total; op = op->next) {
+        k->shares[op->id].least = (SHARES * passed + total / 2) / total;
+        passed += duration_of(k, op);
+        k->shares[op->id].most = (SHARES * passed + total / 2) / total;
     }
-    return host;
+    return total;
 }
 
+static const Op *last_loop_in(const Region *region) {
+    const Op *op = region->last;
+    while (op && op->code != OP_FOR && op->code != OP_LOOP)
+        op = op->prev;
+    return op;
+}
+
+static const Op *first_dot_in(const Op *loop) {
+    const Op *op = loop->regions[0]->first;
+    while (op && op->code != OP_DOT)
+        op = op->next;
+    return op;
+}
+
+/* The streams of a loop would push those of the region around it out of the cache; but a dot leaves room. */
 static void find_in_region(Cpu *k, const Region *region) {
-    const Op *host = host_in(k, region);
+    const Op *loop = last_loop_in(region), *inner_dot = loop ? first_dot_in(loop) : NULL;
+    bool has_hosts = !loop && share_out(k, region);
     int count = 0;
     for (const Op *op = region->first; op; op = op->next) {
         for (int r = 0; r < op->region_count; r++)
             find_in_region(k, op->regions[r]);
-        if (!host || !op_is(op, ACCESS) || count == MOST_STREAMS)
+        bool follows_dot = inner_dot && k->starts[op->id] > k->starts[loop->id];
+        if (!(has_hosts || follows_dot) || !op_is(op, ACCESS) || count == MOST_STREAMS)
             continue;
         Rows rows = cpu_rows_of(k, op);
         int64_t row_bytes = (int64_t)access_bytes(op) << rows.bits;
         int line_bits = log2_ceil((uint64_t)row_bytes / CACHE_LINE), row_bits = rows.order.bits - rows.bits;
         int64_t bytes = (int64_t)CACHE_LINE << (line_bits + row_bits);
         if (rows.consecutive && bytes >= SMALLEST_BYTES && bytes <= LARGEST_BYTES) {
-            Stream stream = {op, host, row_bits, line_bits, 8 * HISTORY_WORDS * (int64_t)k->streams.count, NULL};
+            Stream stream = {op, inner_dot, row_bits, line_bits, 8 * HISTORY_WORDS * (int64_t)k->streams.count, NULL};
             PUSH(&k->c->s, k->streams, tp_copy(&k->c->s, &stream, sizeof stream));
             count++;
         }
@@ -105,6 +126,8 @@ void cpu_note_row(Cpu *k, const Op *access, Reg row, Reg address) {
         cpu_store(k, choose(e, again, moved, recall(k, stream, EXPECTED)), history_at(k, stream, EXPECTED));
         cpu_store(k, moved, history_at(k, stream, MOVED));
         cpu_store(k, address, history_at(k, stream, LAST));
+        if (stream->inner_dot)
+            cpu_store(k, emit_i64(e, 0), history_at(k, stream, ASKED));
         cpu_end_if(k, &first);
     }
 }
@@ -116,44 +139,88 @@ void cpu_ask_for(Cpu *k, Reg pointer, bool first_cache) {
 }
 
 /* A line is named by its last byte, which suits rows that are not aligned and continue those before. */
-static void prefetch_stream(Cpu *k, const Stream *stream, Reg trip, int64_t trips) {
+static Reg displacement(Cpu *k, const Stream *stream) {
+    Reg ahead = with_int(k->e, LLVMAdd, recall(k, stream, EXPECTED), CACHE_LINE - 1);
+    return stream->row_bits ? ahead : binary(k->e, LLVMAdd, ahead, recall(k, stream, LAST));
+}
+
+/* `first` is a multiple of the count. */
+static void ask_for_lines(Cpu *k, const Stream *stream, Reg ahead, Reg first, int count_bits, bool first_cache) {
     Emit *e = k->e;
-    Excursion excursion = cpu_step_out(k, false);
-    Reg ahead = with_int(e, LLVMAdd, recall(k, stream, EXPECTED), CACHE_LINE - 1);
-    if (!stream->row_bits)
-        ahead = binary(e, LLVMAdd, ahead, recall(k, stream, LAST));
-    cpu_come_back(k, excursion);
-    int bits = stream->row_bits + stream->line_bits;
-    bool is_near = stream->host->code != OP_DOT && CACHE_LINE << bits <= NEAR_BYTES;
-    int group_bits = MIN(log2_ceil((uint64_t)((((int64_t)1 << bits) + trips - 1) / trips)), log2_ceil(MOST_PER_TRIP));
-    int64_t rate = MIN(((int64_t)1 << (bits - group_bits + FRACTION_BITS)) / trips, 1 << FRACTION_BITS);
-    Reg group = with_int(e, LLVMLShr, LLVMBuildNUWMul(e->b, trip, emit_i64(e, rate), ""), FRACTION_BITS);
-    for (int i = 0; i < 1 << group_bits; i++) {
-        Reg line = with_int(e, LLVMAdd, with_int(e, LLVMShl, group, group_bits), i), address = ahead;
-        if (stream->row_bits) {
-            Reg row = with_int(e, LLVMLShr, line, stream->line_bits);
-            address = binary(e, LLVMAdd, address, cpu_load(k, TY_I64, 1, row_slot(k, stream, row)));
-            line = with_int(e, LLVMAnd, line, (1 << stream->line_bits) - 1);
+    Reg start = NULL;
+    for (int i = 0; i < 1 << count_bits; i++) {
+        int along = i & ((1 << stream->line_bits) - 1);
+        if (!along) {
+            Reg line = with_int(e, LLVMAdd, first, i), address = ahead;
+            if (stream->row_bits) {
+                Reg row = with_int(e, LLVMLShr, line, stream->line_bits);
+                address = binary(e, LLVMAdd, address, cpu_load(k, TY_I64, 1, row_slot(k, stream, row)));
+                line = with_int(e, LLVMAnd, line, (1 << stream->line_bits) - 1);
+            }
+            start = cpu_advance(k, cpu_pointer(k, address), with_int(e, LLVMMul, line, CACHE_LINE));
         }
-        cpu_ask_for(k, cpu_advance(k, cpu_pointer(k, address), with_int(e, LLVMMul, line, CACHE_LINE)), is_near);
+        cpu_ask_for(k, cpu_advance(k, start, emit_i64(e, (int64_t)along * CACHE_LINE)), first_cache);
     }
 }
 
-void cpu_prefetch(Cpu *k) {
+/* Log2 of the lines that each trip must ask for. */
+static int group_bits_for(int64_t lines, int64_t trips) {
+    return MIN(log2_ceil((uint64_t)((lines + trips - 1) / trips)), log2_ceil(MOST_PER_TRIP));
+}
+
+static void prefetch_share(Cpu *k, const Stream *stream, Interval share, Reg trip, int64_t trips) {
     Emit *e = k->e;
-    Reg trip = NULL;
-    int64_t trips = 1;
-    for (int i = 0; i < k->streams.count; i++) {
-        if (k->streams.at[i]->host != k->ops.at[k->now])
-            continue;
-        for (const Scope *loop = trip ? NULL : k->scope; loop; loop = loop->outer) {
-            if (!loop->head)
-                continue;
+    Excursion excursion = cpu_step_out(k, false);
+    Reg ahead = displacement(k, stream);
+    cpu_come_back(k, excursion);
+    int bits = stream->row_bits + stream->line_bits;
+    int group_bits = group_bits_for((share.most - share.least) << bits, trips * SHARES);
+    int64_t unit = ((int64_t)1 << (bits - group_bits + FRACTION_BITS)) / SHARES;
+    int64_t rate = MIN((share.most - share.least) * unit / trips, 1 << FRACTION_BITS);
+    Reg group =
+        LLVMBuildNUWAdd(e->b, LLVMBuildNUWMul(e->b, trip, emit_i64(e, rate), ""), emit_i64(e, share.least * unit), "");
+    bool is_near = k->ops.at[k->now]->code != OP_DOT && CACHE_LINE << bits <= NEAR_BYTES;
+    group = with_int(e, LLVMLShr, group, FRACTION_BITS);
+    ask_for_lines(k, stream, ahead, with_int(e, LLVMShl, group, group_bits), group_bits, is_near);
+}
+
+/* Numbers the trips of all the open loops together. */
+static Reg count_trips(Cpu *k, int64_t *trips) {
+    Emit *e = k->e;
+    Reg trip = emit_i64(e, 0);
+    *trips = 1;
+    for (const Scope *loop = k->scope; loop; loop = loop->outer)
+        if (loop->head) {
             Reg own = with_int(e, LLVMUDiv, with_int(e, LLVMSub, loop->index, loop->first), loop->step);
-            own = LLVMBuildNUWMul(e->b, own, emit_i64(e, trips), "");
-            trip = trip ? LLVMBuildNUWAdd(e->b, own, trip, "") : own;
-            trips *= (loop->end - loop->first) / loop->step;
+            trip = LLVMBuildNUWAdd(e->b, LLVMBuildNUWMul(e->b, own, emit_i64(e, *trips), ""), trip, "");
+            *trips *= (loop->end - loop->first) / loop->step;
         }
-        prefetch_stream(k, k->streams.at[i], trip, trips);
+    return trip;
+}
+
+void cpu_prefetch(Cpu *k) {
+    const Op *op = k->ops.at[k->now];
+    Interval share = k->shares[op->id];
+    int64_t trips = 0;
+    Reg trip = share.most > share.least ? count_trips(k, &trips) : NULL;
+    for (int i = 0; trip && i < k->streams.count; i++)
+        if (k->streams.at[i]->access->parent == op->parent)
+            prefetch_share(k, k->streams.at[i], share, trip, trips);
+}
+
+void cpu_prefetch_slowly(Cpu *k) {
+    Emit *e = k->e;
+    for (int i = 0; i < k->streams.count; i++) {
+        const Stream *stream = k->streams.at[i];
+        if (stream->inner_dot != k->ops.at[k->now])
+            continue;
+        int64_t lines = (int64_t)1 << (stream->row_bits + stream->line_bits), trips = 0;
+        count_trips(k, &trips);
+        int group_bits = group_bits_for(lines, trips * USUAL_TRIPS);
+        Reg asked = recall(k, stream, ASKED);
+        Branch more = cpu_if(k, test_int(e, LLVMIntULT, asked, lines), ODDS_EVEN);
+        ask_for_lines(k, stream, displacement(k, stream), asked, group_bits, false);
+        cpu_store(k, with_int(e, LLVMAdd, asked, 1 << group_bits), history_at(k, stream, ASKED));
+        cpu_end_if(k, &more);
     }
 }
