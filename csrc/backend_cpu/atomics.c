@@ -129,7 +129,7 @@ void cpu_lower_atomic(Cpu *k, Op *op) {
     if (rows.consecutive)
         cpu_note_row(k, op, k->scope->index, cpu_evaluate(k, op->operands[ACCESS_POINTER], &start));
     Reg consecutive = cpu_row_is_consecutive(k, op, &rows, &row);
-    Place place = cpu_along_row(k, &rows, &row, rows.lane_bits);
+    Place place = cpu_along_row(k, &rows, &row, rows.lane_bits, NULL);
     cpu_prefetch(k);
     Reg old = update_vector(&a, &place, consecutive);
     if (tile)

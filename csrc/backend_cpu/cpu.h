@@ -67,6 +67,7 @@ typedef struct Scope {
     LLVMBasicBlockRef preheader, head; /* NULL for a branch; the preheader stays open until the loop ends */
     Reg index;
     int64_t first, end, step;
+    Reg bounds[2]; /* if not NULL, the part of all that which runs; it may be empty */
 } Scope;
 
 typedef struct Counter {
@@ -272,8 +273,10 @@ Rows cpu_rows_of(Cpu *k, const Op *access);
 /* These take a place whose lanes are a whole row. Where they are false, the row may be so all the same. */
 Reg cpu_row_is_consecutive(Cpu *k, const Op *access, const Rows *rows, const Place *row);
 Reg cpu_row_is_unmasked(Cpu *k, const Op *access, const Place *row);
-/* Opens the loop along a row. */
-Place cpu_along_row(Cpu *k, const Rows *rows, const Place *row, int lane_bits);
+/* How many elements at the row's start are surely not masked; or with `perhaps`, up to where any may be. */
+Reg cpu_unmasked_length(Cpu *k, const Op *access, const Place *row, bool perhaps);
+/* Opens the loop along a row: over all its vectors, or if `part` is not NULL, from part[0] to part[1]. */
+Place cpu_along_row(Cpu *k, const Rows *rows, const Place *row, int lane_bits, const Reg *part);
 
 /* ---- streams.c ---- */
 
@@ -286,7 +289,7 @@ void cpu_prefetch(Cpu *k);
 void cpu_prefetch_slowly(Cpu *k);
 void cpu_ask_for(Cpu *k, Reg pointer, bool first_cache);
 
-/* ---- The ops: access.c, atomics.c, reduce.c, irregular.c, dot.c, debug.c ---- */
+/* ---- The ops: load.c, store.c, atomics.c, reduce.c, irregular.c, dot.c, debug.c ---- */
 
 void cpu_lower_load(Cpu *k, Op *op);
 void cpu_lower_store(Cpu *k, Op *op);

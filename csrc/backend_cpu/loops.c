@@ -50,17 +50,22 @@ int cpu_loop(Cpu *k, Place *place, const Order *order, int first, int count) {
 void cpu_end_loop(Cpu *k) {
     Emit *e = k->e;
     Scope *loop = k->scope;
+    Reg first = loop->bounds[0] ? loop->bounds[0] : emit_i64(e, loop->first);
+    Reg end = loop->bounds[1] ? loop->bounds[1] : emit_i64(e, loop->end);
     if (!LLVMIsConstant(loop->index)) {
         Reg next = LLVMBuildNUWAdd(e->b, loop->index, emit_i64(e, loop->step), "");
         LLVMBasicBlockRef after = emit_block(e, "");
-        emit_incoming(loop->index, emit_i64(e, loop->first), loop->preheader);
+        emit_incoming(loop->index, first, loop->preheader);
         emit_incoming(loop->index, next, LLVMGetInsertBlock(e->b));
-        LLVMBuildCondBr(e->b, test_int(e, LLVMIntNE, next, loop->end), loop->head, after);
+        LLVMBuildCondBr(e->b, LLVMBuildICmp(e->b, LLVMIntNE, next, end, ""), loop->head, after);
         continue_in(k, after);
     }
     LLVMBasicBlockRef here = LLVMGetInsertBlock(e->b);
     LLVMPositionBuilderAtEnd(e->b, loop->preheader);
-    LLVMBuildBr(e->b, loop->head);
+    if (loop->bounds[0])
+        LLVMBuildCondBr(e->b, LLVMBuildICmp(e->b, LLVMIntULT, first, end, ""), loop->head, here);
+    else
+        LLVMBuildBr(e->b, loop->head);
     LLVMPositionBuilderAtEnd(e->b, here);
     close_scope(k);
 }

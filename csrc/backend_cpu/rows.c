@@ -8,7 +8,7 @@
 #include "passes/coalesce.h"
 #include "passes/fact.h"
 
-enum { SHORTEST_ROW_BITS = 2 };
+enum { SHORTEST_ROW_BITS = 2, DEEPEST_MASK = 6 };
 static const int64_t LARGEST_STEP = (int64_t)1 << 40;
 
 /* Setting a `known` index bit adds its step. */
@@ -299,10 +299,63 @@ Reg cpu_row_is_unmasked(Cpu *k, const Op *access, const Place *row) {
     return ask_once(k, always_holds, access->operands[ACCESS_MASK], row);
 }
 
-Place cpu_along_row(Cpu *k, const Rows *rows, const Place *row, int lane_bits) {
+/* ---- Masks that hold up to a point ---- */
+
+static bool counts_up(Cpu *k, const Value *value, const Place *row) {
+    bool counts = is_linear(k, value, row) && __builtin_popcount(cpu_lane_mask(row)) == row->lane_bits;
+    FOR_BITS (bit, cpu_lane_mask(row))
+        counts &= steps_of(k, value)->at[bit] == (int64_t)1 << row->from[bit].bit;
+    return counts;
+}
+
+/* Of `index < limit` and the like; `otherwise` if it is no such comparison, or the index wraps. */
+static Reg length_below_limit(Cpu *k, const Op *cmp, const Place *row, Reg otherwise) {
+    Emit *e = k->e;
+    int64_t predicate = cmp->attr[0];
+    Value *index = cmp->operands[predicate >= CMP_GT], *limit = cmp->operands[predicate < CMP_GT];
+    if (predicate < CMP_LT || predicate > CMP_GE || !counts_up(k, index, row) || !is_linear(k, limit, row) ||
+        varies(k, limit, row))
+        return otherwise;
+    Reg holds = cpu_both(k, ask_once(k, has_its_steps, index, row), ask_once(k, has_its_steps, limit, row));
+    holds = cpu_both(k, holds, stays_in_range(k, index, row, false));
+    Reg first = resize(e, first_of(k, index, row), e->i64, true),
+        end = resize(e, first_of(k, limit, row), e->i64, true);
+    Reg length = emit_intrinsic(e, "llvm.ssub.sat", 2, REGS(end, first));
+    int64_t inclusive = predicate == CMP_LE || predicate == CMP_GE;
+    length = emit_intrinsic(e, "llvm.smin", 2, REGS(length, emit_i64(e, ((int64_t)1 << row->lane_bits) - inclusive)));
+    length = emit_intrinsic(e, "llvm.smax", 2, REGS(with_int(e, LLVMAdd, length, inclusive), emit_i64(e, 0)));
+    return choose(e, holds, length, otherwise);
+}
+
+static Reg unmasked_length(Cpu *k, Value *mask, const Place *row, Reg all, bool perhaps, int depth) {
+    Emit *e = k->e;
+    const Op *op =
+        depth && cpu_lane_mask(row) && cpu_is_expression(mask) && !k->usage[mask->id].ends_chain ? mask->op : NULL;
+    if (op && op_is(op, VIEW)) {
+        Place before = cpu_place_before(op, 0, row);
+        return unmasked_length(k, op->operands[0], &before, all, perhaps, depth);
+    }
+    if (op && op->code == OP_AND) {
+        Reg first = unmasked_length(k, op->operands[0], row, all, perhaps, depth - 1);
+        Reg second = unmasked_length(k, op->operands[1], row, all, perhaps, depth - 1);
+        return emit_intrinsic(e, "llvm.umin", 2, REGS(first, second));
+    }
+    Reg whole_or_none =
+        perhaps && cpu_lane_mask(row) ? all : choose(e, ask_once(k, always_holds, mask, row), all, emit_i64(e, 0));
+    return op && op->code == OP_CMP ? length_below_limit(k, op, row, whole_or_none) : whole_or_none;
+}
+
+Reg cpu_unmasked_length(Cpu *k, const Op *access, const Place *row, bool perhaps) {
+    Reg all = emit_i64(k->e, (int64_t)1 << row->lane_bits);
+    return unmasked_length(k, access->operands[ACCESS_MASK], row, all, perhaps, DEEPEST_MASK);
+}
+
+Place cpu_along_row(Cpu *k, const Rows *rows, const Place *row, int lane_bits, const Reg *part) {
     Place place = cpu_without_lanes(row);
     place.lane_bits = lane_bits;
     cpu_bind(&place, &rows->order, 0, lane_bits, LANE);
     cpu_loop(k, &place, &rows->order, lane_bits, rows->bits - lane_bits);
+    for (int i = 0; part && i < 2; i++)
+        k->scope->bounds[i] = part[i];
     return place;
 }

@@ -35,7 +35,8 @@ _Noreturn void compile_retreat(Compile *c, Feature feature, const Loc *loc, cons
 /* The same, to start again with twice the warps. */
 _Noreturn void compile_widen(Compile *c, const char *reason);
 
-/* For CPUs; it is in backend_cpu. */
+/* For CPUs; these are in backend_cpu. */
+void pass_inline_library(Compile *c);
 void pass_promote(Compile *c);
 
 /* For GPUs. */

@@ -29,6 +29,7 @@ static const Pass tile_passes[] = {
 };
 
 static const Pass cpu_passes[] = {
+    {"inline_library", pass_inline_library},
     {"promote", pass_promote},
     {"cse", pass_cse},
     {"dce", pass_dce},

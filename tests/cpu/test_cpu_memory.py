@@ -125,6 +125,41 @@ def test_outputs_larger_than_the_caches(offset):
     assert not dst[n:].any()
 
 
+@pytest.mark.usefixtures("width")
+def test_long_rows_whose_masks_end_anywhere():
+    @tilepy.jit(do_not_specialize=["start", "n"])
+    def kernel(out, start, n):
+        i = tl.arange(0, 256)
+        j = start + i
+        tl.store(out + i, i, j < n)
+        tl.store(out + 256 + i, i, (n >= j) & (j > 20) & (start != 3))
+        tl.store(out + 512 + i, i, j.to(tl.int64) <= n)
+        tl.store(out + 768 + tl.arange(0, 2)[:, None] * 256 + i, i, j < n)
+
+    i = np.arange(256)
+    for start in (-(2**31), -40, 0, 3, 21, 2**31 - 100):
+        for n in (-(2**31), -1, 0, 16, 77, 255, 256, 2**31 - 1):
+            out, j = np.full((5, 256), -1, np.int32), (start + i).astype(np.int32)
+            kernel[(1,)](out, start, n)
+            masks = [j < n, (n >= j) & (j > 20) & (start != 3), j <= n, j < n, j < n]
+            assert_array_equal(out, np.where(masks, i, -1), f"start {start}, n {n}")
+
+
+def test_a_factor_that_is_read_in_place_serves_other_ops():
+    @tilepy.jit
+    def kernel(src, out):
+        i = tl.arange(0, 32)
+        x = tl.load(src + i[:, None] * 40 + i)
+        picked = tl.gather(x, (i[:, None] + 3 * i) % 32, 0)
+        result = tl.dot(x, x.T) + picked + tl.sum(x, 0) + tl.cumsum(x, 1)
+        tl.store(out + i[:, None] * 32 + i, tl.dot(result, x))
+
+    src, out, i = np.arange(1280, dtype=np.float32).reshape(32, 40) % 7, np.zeros((32, 32), np.float32), np.arange(32)
+    kernel[(1,)](src, out)
+    x = src[:, :32]
+    assert_array_equal(out, (x @ x.T + x[(i[:, None] + 3 * i) % 32, i] + x.sum(0) + x.cumsum(1)) @ x)
+
+
 def test_carried_tiles_change_places():
     @tilepy.jit
     def kernel(src, out, trips):

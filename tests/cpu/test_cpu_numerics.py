@@ -73,18 +73,21 @@ def test_casts_integers_and_random_numbers_have_the_bits_of_a_gpu(monkeypatch):
 
 
 @pytest.mark.usefixtures("width")
-def test_exp2_keeps_its_bound():
+@pytest.mark.parametrize("name, least, most", [("exp2", -126, 127.99999), ("exp", -87.3, 88.72), ("tanh", -3, 10)])
+def test_vector_functions_keep_their_bounds(name, least, most):
     @tilepy.jit
-    def kernel(x, out):
+    def kernel(x, out, NAME: tl.constexpr):
         i = tl.program_id(0) * 64 + tl.arange(0, 64)
-        tl.store(out + i, tl.exp2(tl.load(x + i)))
+        tl.store(out + i, getattr(libdevice, NAME)(tl.load(x + i)))
 
-    x = np.linspace(-126, 127.99999, 2**16).astype(np.float32)
-    x[:8] = -np.inf, -1e30, -126.01, 128, 1e30, np.inf, np.nan, 5
+    x = np.linspace(least, most, 2**16).astype(np.float32)
+    x[:8] = -np.inf, -1e30, -160, 128, 1e30, np.inf, np.nan, 0
     out = np.zeros_like(x)
-    kernel[(2**10,)](x, out)
-    assert_array_equal(out[:8], [0, 0, 0, np.inf, np.inf, np.inf, np.nan, 32])
-    assert (np.abs(out[8:] - np.exp2(x[8:].astype(np.float64))) <= 2.5 * np.spacing(out[8:])).all()
+    assert "__nv_" not in kernel[(2**10,)](x, out, name).asm["llir"]
+    with np.errstate(over="ignore"):
+        want = getattr(np, name)(x.astype(np.float64))
+        assert_array_equal(out[:8], want[:8].astype(np.float32))
+    assert (np.abs(out[8:] - want[8:]) / np.spacing(np.abs(out[8:]))).max() <= 2
 
 
 @tilepy.jit
@@ -121,6 +124,28 @@ def test_dots(factor, total, orders, tile):
     strides = [stride // a.itemsize for stride in a.strides + b.strides]
     matmul[tilepy.cdiv(M, tile[0]), tilepy.cdiv(N, tile[1])](a, b, c, M, N, K, *strides, *tile)
     assert_array_equal(c, a.astype(np.float64) @ b.astype(np.float64))
+
+
+@pytest.mark.usefixtures("width")
+@pytest.mark.parametrize("poison", [None, "a", "b"])
+def test_padding_that_a_dot_skips_still_passes_on_infinities(poison):
+    @tilepy.jit(do_not_specialize=["M", "N"])
+    def kernel(a, b, c, M, N, trips):
+        m, n, k = tl.arange(0, 32)[:, None], tl.arange(0, 256), tl.arange(0, 16)
+        total = tl.load(c + m * 256 + n)
+        for trip in range(trips):
+            x = tl.load(a + m * 32 + trip * 16 + k, m < M)
+            total = tl.dot(x, tl.load(b + (trip * 16 + k[:, None]) * 300 + n, n < N), total)
+        tl.store(c + m * 256 + n, total)
+
+    for M, N in [(0, 0), (1, 1), (7, 65), (12, 64), (31, 256), (32, 130)]:
+        a, b, c = np.ones((32, 32), np.float32), np.ones((32, 300), np.float32), np.full((32, 256), 5, np.float32)
+        if poison:
+            (a if poison == "a" else b)[0, 0] = np.inf
+        kernel[(1,)](a, b, c, M, N, 2)
+        a[M:], b[:, N:] = 0, 0
+        with np.errstate(invalid="ignore"):
+            assert_array_equal(c, (a[:, :, None] * b[:, :256]).sum(1) + 5, f"{M} by {N}")
 
 
 def apply(*calls, **inputs):
