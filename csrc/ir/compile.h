@@ -53,6 +53,7 @@ static inline bool target_is_cpu(const Target *target) {
     X(PREPARE, "prepare") /* the producer makes operands in its registers */                                           \
     X(PREFETCH, "prefetch")                                                                                            \
     X(UNWRAP, "unwrap")     /* `% n` that only keeps loads in bounds becomes a mask */                                 \
+    X(PEEL, "peel")         /* the trips on which a mask holds everywhere get a loop without it */                     \
     X(BARRIERS, "barriers") /* not an optimisation: off only to show that the simulator notices */
 
 enum {

@@ -181,9 +181,6 @@ void pass_compact(Compile *c) {
     for (int i = 0; i < candidates.count; i++)
         changed |=
             (candidates.at[i]->code == OP_LOAD ? compact_load : compact_remainder)(facts, hopeful, candidates.at[i]);
-    static void (*const tidy[])(Compile *) = {pass_simplify, pass_licm, pass_cse, pass_dce};
-    for (int i = 0; changed && i < COUNT_OF(tidy); i++) {
-        ir_resolve(c);
-        tidy[i](c);
-    }
+    if (changed)
+        pass_tidy(c);
 }

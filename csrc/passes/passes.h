@@ -24,9 +24,12 @@ void pass_usage(Compile *c); /* roots.c: fills Compile.param_read and param_writ
 
 void pass_induction(Compile *c);
 void pass_unwrap(Compile *c);
+void pass_peel(Compile *c);
 void pass_compact(Compile *c);
 void pass_coalesce(Compile *c);
 
+/* In no pipeline: simplify, licm, cse and dce, for a pass that has changed something. */
+void pass_tidy(Compile *c);
 /* In no pipeline: makes what is known of each printed value the prefix of its `print`. */
 void pass_show_facts(Compile *c);
 

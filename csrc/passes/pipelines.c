@@ -37,6 +37,7 @@ static const Pass cpu_passes[] = {
 
 static const Pass gpu_passes[] = {
     {"unwrap", pass_unwrap},
+    {"peel", pass_peel},
     {"compact", pass_compact},
     {"extents", pass_extents},
     {"coalesce", pass_coalesce},
@@ -89,6 +90,14 @@ static void run(Compile *c, const Pass *pass) {
     ir_resolve(c);
     if (c->options.verify)
         ir_verify(c, pass->name);
+}
+
+void pass_tidy(Compile *c) {
+    static void (*const passes[])(Compile *) = {pass_simplify, pass_licm, pass_cse, pass_dce};
+    for (int i = 0; i < COUNT_OF(passes); i++) {
+        ir_resolve(c);
+        passes[i](c);
+    }
 }
 
 bool pass_run_named(Compile *c, const char *name) {
