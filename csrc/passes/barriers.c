@@ -17,9 +17,10 @@ typedef struct Site {
     Home home;
 } Site;
 
-/* Two bits for each site: it has run since the last barrier; and a loop has begun another trip since then. */
+/* Three bits for each site: it has run since the last barrier; a loop has begun another trip since then; and it has
+ * touched shared memory since the last barrier with a fence, the only kind that orders it before a TMA load. */
 typedef uint8_t *Pending;
-enum { SINCE_BARRIER = 1, EARLIER_TRIP = 2 };
+enum { SINCE_BARRIER = 1, EARLIER_TRIP = 2, SINCE_FENCE = 4 };
 
 typedef struct Barriers {
     Compile *c;
@@ -114,15 +115,16 @@ static Pending new_pending(const Barriers *b) {
 static bool merge(const Barriers *b, Pending into, const uint8_t *from, uint8_t more) {
     bool grew = false;
     for (int i = 0; i < b->sites.count; i++) {
-        uint8_t merged = into[i] | (from[i] ? from[i] | more : 0);
+        uint8_t merged = into[i] | from[i] | (from[i] & SINCE_BARRIER ? more : 0);
         grew |= merged != into[i];
         into[i] = merged;
     }
     return grew;
 }
 
-static void clear(const Barriers *b, Pending pending) {
-    memset(pending, 0, (size_t)b->sites.count);
+static void clear(const Barriers *b, Pending pending, bool fence) {
+    for (int i = 0; i < b->sites.count; i++)
+        pending[i] &= fence ? 0 : SINCE_FENCE;
 }
 
 /* Puts a barrier before the op if one of its sites conflicts with a pending one. The sites of a loop count as its own,
@@ -134,13 +136,15 @@ static void order_before(Barriers *b, Op *op, Pending pending) {
         if (!pending[j] || (op->region_count && ir_contains(op, b->sites.at[j].op)))
             continue;
         for (int i = own.first; i < own.last; i++)
-            if (conflict(b, &b->sites.at[j], &b->sites.at[i], pending[j] & EARLIER_TRIP))
+            if ((pending[j] & SINCE_BARRIER || b->sites.at[i].asynchronous) &&
+                conflict(b, &b->sites.at[j], &b->sites.at[i], pending[j] & EARLIER_TRIP))
                 meets = true, fence |= b->sites.at[i].asynchronous;
     }
     if (meets) {
         Builder before = ir_before(b->c, op);
-        ir_create(&before, OP_BARRIER, 0, NULL)->attr[0] = fence;
-        clear(b, pending);
+        Op *barrier = op->prev && op->prev->code == OP_BARRIER ? op->prev : ir_create(&before, OP_BARRIER, 0, NULL);
+        barrier->attr[0] |= fence;
+        clear(b, pending, fence);
     }
 }
 
@@ -149,9 +153,9 @@ static void visit_accesses(Barriers *b, Op *op, Pending pending) {
     order_before(b, op, pending);
     for (int i = own.first; i < own.last; i++)
         if (b->sites.at[i].area == op)
-            clear(b, pending); /* scratch space is written, and read after a barrier */
+            clear(b, pending, false); /* scratch space is written, and read after a barrier */
     for (int i = own.first; i < own.last; i++)
-        pending[i] |= SINCE_BARRIER;
+        pending[i] |= SINCE_BARRIER | (b->sites.at[i].area ? SINCE_FENCE : 0);
 }
 
 static void visit(Barriers *b, Region *region, Pending pending);
@@ -188,7 +192,7 @@ static void forget_global(const Barriers *b, Pending pending) {
 static void visit(Barriers *b, Region *region, Pending pending) {
     FOR_OPS (op, region) {
         if (op->code == OP_BARRIER || op->code == OP_SPREAD_BARRIER) {
-            clear(b, pending);
+            clear(b, pending, op->code == OP_BARRIER && op->attr[0]);
         } else if (op->code == OP_NEXT) {
             if (op->target->code == OP_FOR && value_from(op->target->operands[FOR_START], OP_BLOCK_ID))
                 forget_global(b, pending);

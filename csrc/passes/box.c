@@ -401,6 +401,8 @@ static bool map_window(Search *search) {
     int base = anchor ? guards_value(g, anchor) : NO_NODE;
     if (!origin || !guards_require(g, FEATURE_WINDOWS, base, VECTOR_BYTES, INT64_MAX))
         return refuse(search, "the origin depends on a loaded tile");
+    /* One bound may end inside 16 bytes where another masks everything. */
+    counts[INNER] = ir_binary_const(b, OP_AND, counts[INNER], -(VECTOR_BYTES / search->bytes));
     for (int axis = INNER; axis <= OUTER; axis++) {
         search->map.extent[axis] = guards_const(g, search->size[axis]);
         coordinates[axis] = ir_binary(b, OP_SUB, ir_i32(b, search->size[axis]), counts[axis]);
