@@ -37,7 +37,7 @@ conda_create() {
 install_llvm() {
     have "${CC:-cc}" || apt_install gcc g++ libc6-dev
     sh scripts/find-llvm.sh >/dev/null 2>&1 && return
-    apt_install llvm-22-dev lld-22 libzstd-dev zlib1g-dev ||
+    apt_install g++ llvm-22-dev lld-22 libzstd-dev zlib1g-dev ||
         conda_create .deps/llvm llvmdev=22 lld=22 libstdcxx-devel_linux-64 zstd-static zlib || true
     sh scripts/find-llvm.sh >/dev/null
 }

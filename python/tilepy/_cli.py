@@ -9,10 +9,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import __version__, _cache, _core, _tools
+from . import __version__, _cache, _core, _cuda, _tools
 from ._tuning import store
 from .errors import TritonError
-from .runtime import driver
+from .runtime.driver import CudaDriver
 
 
 def run(args: argparse.Namespace) -> int:
@@ -81,17 +81,18 @@ def _assembler() -> str:
     return f"{path} ({next((line.rpartition(', ')[2] for line in lines if 'release' in line), 'unknown version')})"
 
 
-def _device() -> str:
-    if simulated := os.environ.get("TILEPY_SIMULATE"):
-        return f"the simulator, as {simulated}"
+def _cuda_rows() -> dict[str, str]:
     try:
-        active = driver.active
-        processors = active.get_device_properties(active.get_current_device())["multiprocessor_count"]
-        if active.get_current_target().backend == "cpu":
-            return "no GPU"
-        return f"sm_{active.get_current_target().arch}, {processors} processors"
+        major, minor = divmod(_cuda.ask(None, "cuDriverGetVersion"), 1000)
+        rows = {"cuda": f"driver for CUDA {major}.{minor // 10}"}
+        gpus = CudaDriver()
+        for device in range(_cuda.ask(None, "cuDeviceGetCount")):
+            arch = "sm_{}{}".format(*gpus.get_device_capability(device))
+            processors = gpus.get_device_properties(device)["multiprocessor_count"]
+            rows[f"cuda:{device}"] = f"{_cuda.device_name(device)}, {arch}, {processors} processors"
+        return rows
     except (TritonError, RuntimeError, OSError) as error:
-        return f"none: {error}"
+        return {"cuda": f"none; an NVIDIA GPU needs NVIDIA's driver: {error}"}
 
 
 def info(args: argparse.Namespace) -> int:
@@ -99,7 +100,7 @@ def info(args: argparse.Namespace) -> int:
         "tilepy": f"{__version__}, build {_core.BUILD_ID[:12]}, in {Path(__file__).parent}",
         "python": f"{sys.version.split()[0]}, {sys.executable}",
         "targets": " ".join([*_core.targets(), *_core.cpu_facts()[1]]),
-        "device": _device(),
+        **_cuda_rows(),
         "cpu": "{0}, {2} threads".format(*_core.cpu_facts()),
         "ptxas": _assembler(),
         "libdevice": _tools.find_libdevice() or "not found; tl.extra.libdevice needs pip install 'tilepy[cuda]'",

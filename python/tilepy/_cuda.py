@@ -103,9 +103,15 @@ def order_streams(readings: list[Any], device: int, stream: int, launched: bool)
             release(device, "cuEventDestroy_v2", event)
 
 
-def device_name() -> str:
+def device_name(device: int | None = None) -> str:
     name = bytearray(256)
-    call(None, "cuDeviceGetName", name, len(name), ask(None, "cuDeviceGet", current_device()))
+    call(
+        None,
+        "cuDeviceGetName",
+        name,
+        len(name),
+        ask(None, "cuDeviceGet", current_device() if device is None else device),
+    )
     return name.partition(b"\0")[0].decode(errors="replace")
 
 

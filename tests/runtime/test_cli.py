@@ -1,10 +1,12 @@
 import io
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import mock_cuda
 import tilepy
 import tilepy.language as tl
 from processes import python, write_files
@@ -59,5 +61,11 @@ def test_cache_shows_and_clears(tmp_path):
 def test_info_works_without_a_driver():
     text = python("-m", "tilepy", "info", env={"TILEPY_SIMULATE": "", "TILEPY_CUDA_LIBRARY": "/absent/libcuda.so"})
     rows = dict(line.split(maxsplit=1) for line in text.splitlines() if len(line.split()) > 1)
-    assert rows["device"].startswith("none: ") and "sm_90" in rows["targets"]
+    assert "needs NVIDIA's driver" in rows["cuda"] and "sm_90" in rows["targets"]
     assert rows["tilepy"].startswith(tilepy.__version__)
+
+
+def test_info_lists_the_devices(tmp_path):
+    text = python("-m", "tilepy", "info", env={"TILEPY_CUDA_LIBRARY": mock_cuda.build(tmp_path)})
+    assert re.search(r"^cuda +driver for CUDA \d+\.\d$", text, re.M)
+    assert re.search(r"^cuda:1 +.+, sm_\d+, \d+ processors$", text, re.M)
