@@ -38,7 +38,7 @@ static int producer_threads(Lower *l, const Op *ring) {
 static void initialize_signals(Lower *l, const Op *ring) {
     int64_t copies = ring->attr[RING_COPIES];
     int full = (ring->attr[RING_BOX_BYTES] ? 1 : 0) + (copies & COPIES_ASYNC ? producer_threads(l, ring) : 0) +
-               (copies & COPIES_STORED ? (TUNE("FENCE", 1) == 1 ? 1 : producer_threads(l, ring) / 32) : 0);
+               (copies & COPIES_STORED ? (TUNE("FENCE", 3) == 1 ? 1 : producer_threads(l, ring) / 32) : 0);
     Text text = {0};
     for (int64_t i = 0; i < 2 * ring->attr[RING_SLOTS]; i++)
         text_printf(&l->c->s, &text, "mbarrier.init.shared.b64 [$0+%d], %d;\n", 8 * (int)i,
@@ -125,8 +125,8 @@ static Reg acquire(Lower *l, const Op *ring) {
 /* A proxy fence waits for the warp's own TMA loads, so the last warp, which starts none, does it for all. */
 static void publish_stores(Lower *l, Reg signal) {
     Emit *e = &l->e;
-    if (TUNE("FENCE", 1) != 1) {
-        if (!TUNE("FENCE", 1))
+    if (TUNE("FENCE", 3) != 1) {
+        if (!TUNE("FENCE", 3))
             l->backend->publish_shared(l);
         emit_call(e, "llvm.nvvm.bar.warp.sync", e->none, 1, REGS(emit_i32(e, -1)));
         Reg arrives = LLVMBuildIsNull(e->b, LLVMBuildAnd(e->b, l->thread, emit_i32(e, 31), ""), "");
@@ -189,7 +189,7 @@ void nv_lower_ring_op(Lower *l, Op *op) {
         lower_define_scalar(l, op->results[0], acquire(l, ring));
     else if (op->code == OP_RING_WAIT) {
         lower_define_scalar(l, op->results[0], take_slot(l, ring, false));
-        if (TUNE("FENCE", 1) == 3 && ring->attr[RING_COPIES] & COPIES_STORED)
+        if (TUNE("FENCE", 3) == 3 && ring->attr[RING_COPIES] & COPIES_STORED)
             l->backend->publish_shared(l);
     } else if (op->code == OP_RING_RELEASE)
         release(l, ring, op);
