@@ -285,8 +285,6 @@ int64_t cpu_find_streams(Cpu *k);
 void cpu_note_row(Cpu *k, const Op *access, Reg row, Reg address);
 /* Goes in the innermost loop of an op, once. */
 void cpu_prefetch(Cpu *k);
-/* Goes in a loop of a dot, for the accesses that follow the loop around that dot. */
-void cpu_prefetch_slowly(Cpu *k);
 void cpu_ask_for(Cpu *k, Reg pointer, bool first_cache);
 
 /* ---- The ops: load.c, store.c, atomics.c, reduce.c, irregular.c, dot.c, debug.c ---- */

@@ -1,165 +1,9 @@
-/* Dots. The right operand is stored in panels, each a few vectors wide and as deep as the dot, which stay in the first
- * cache. A block of the result stays in registers while rows of the left operand, an element at a time, meet the
- * panel. Narrow factors go as words of neighbours along the depth. */
+/* The loops and the arithmetic of a dot. */
+#include "backend_cpu/dot.h"
+
 #include <math.h>
 
-#include "backend_cpu/cpu.h"
-
-enum { MOST_ROWS = 12, MOST_VECTORS = 4, UNROLLED_STEPS = 4, UNROLLED_WEIGHT = 48, FIRST_CACHE_BYTES = 32 << 10 };
-
-typedef struct Shape {
-    int row_bits, depth_bits, column_bits, batch_bits;
-    int word_bits;  /* of the depth, inside a word */
-    int lane_bits;  /* of the columns, inside a vector */
-    int panel_bits; /* and inside a panel */
-    int block_rows;
-} Shape;
-
-typedef struct Dot {
-    Cpu *k;
-    const Op *op;
-    Shape shape;
-    Scalar factor, sum;
-    Tile left;
-    const Tile *right; /* all its panels, if it is stored so; else NULL */
-    const Tile *panel; /* else the room for one */
-    const Tile *result;
-    int64_t step_stride; /* of the left operand, in bytes */
-    int batch, columns;  /* the counters of the batch and of the panel */
-    Reg panel_start;
-    /* If the dot skips padding: where that starts on the rows and on the columns, and a variable for each. */
-    Reg extents[2], may_skip[2];
-    Reg first_column;
-    Reg corrections[MOST_VECTORS]; /* see `bias_left` */
-} Dot;
-
-static Shape shape_of(const Cpu *k, const Op *dot) {
-    const Type *left = dot->operands[0]->type, *result = dot->results[0]->type;
-    Shape s = {.row_bits = type_axis_bits(result, result->rank - 2),
-               .depth_bits = type_axis_bits(left, left->rank - 1),
-               .column_bits = type_axis_bits(result, result->rank - 1),
-               .batch_bits = result->rank > 2 ? type_axis_bits(result, 0) : 0,
-               .word_bits = log2_ceil((uint64_t)(scalar_bytes(result->scalar) / scalar_bytes(left->scalar)))};
-    s.lane_bits = MIN(log2_ceil((uint64_t)(k->target->vector_bytes / scalar_bytes(result->scalar))), s.column_bits);
-    s.panel_bits = MIN(s.lane_bits + (k->target->vector_registers >= 32 ? 2 : 1), s.column_bits);
-    /* A quarter of the registers is for the operands. */
-    s.block_rows = MIN(k->target->vector_registers * 3 / 4 >> (s.panel_bits - s.lane_bits), MOST_ROWS);
-    if (!cpu_has(k, CPU_FMA) || (left->scalar == TY_I16 && s.block_rows == 6))
-        s.block_rows = s.block_rows * 2 / 3; /* each product needs one too */
-    if (s.block_rows == MOST_ROWS && s.row_bits <= 4)
-        s.block_rows = 8;
-    return s;
-}
-
-static void append_bits(Order *order, int first, int end) {
-    for (int bit = first; bit < end; bit++)
-        order->at[order->bits++] = (int8_t)bit;
-}
-
-Order cpu_panel_order(Cpu *k, const Op *dot) {
-    Shape s = shape_of(k, dot);
-    Order order = {0};
-    int depth = s.column_bits, batch = depth + s.depth_bits;
-    append_bits(&order, depth, depth + s.word_bits);
-    append_bits(&order, 0, s.panel_bits);
-    append_bits(&order, depth + s.word_bits, batch);
-    append_bits(&order, s.panel_bits, depth);
-    append_bits(&order, batch, batch + s.batch_bits);
-    return order;
-}
-
-Order cpu_sum_order(Cpu *k, const Op *dot) {
-    Shape s = shape_of(k, dot);
-    Order order = {0};
-    int batch = s.column_bits + s.row_bits;
-    append_bits(&order, 0, s.panel_bits);
-    append_bits(&order, s.column_bits, batch);
-    append_bits(&order, s.panel_bits, s.column_bits);
-    append_bits(&order, batch, batch + s.batch_bits);
-    return order;
-}
-
-static void bind_bits(Place *place, int first, int end, int counter) {
-    Order order = {0};
-    append_bits(&order, first, end);
-    cpu_bind(place, &order, 0, order.bits, counter);
-}
-
-static Tile copy_in_order(Cpu *k, const Tile *tile, const Order *order) {
-    Tile *copy = cpu_new_tile(k, tile->scalar, order, k->now);
-    cpu_transpose(k, copy, tile, NULL);
-    return *copy;
-}
-
-/* The instruction for bytes takes its left factors as unsigned. So they get 128 added, and each column of the result
- * loses 128 times the sum of that column of the right operand. */
-static void bias_left(Dot *d) {
-    Cpu *k = d->k;
-    Tile *biased = cpu_new_tile(k, TY_I8, &d->left.order, k->now);
-    Place place = cpu_sweep(k, d->op->operands[0]->type, &d->left.order, MAX_LANE_BITS);
-    cpu_write(k, biased, &place, with_int(k->e, LLVMXor, cpu_read(k, &d->left, &place), 0x80));
-    cpu_end_sweep(k);
-    d->left = *biased;
-}
-
-static void arrange_left(Dot *d) {
-    Cpu *k = d->k;
-    const Shape *s = &d->shape;
-    Value *left = d->op->operands[0];
-    Order by_rows = cpu_row_major(left->type);
-    Order by_columns = cpu_order_first(&by_rows, type_axis_mask(left->type, left->type->rank - 2));
-    cpu_as_tile(k, left, &d->left);
-    bool transposed = !s->word_bits && !d->left.rows && cpu_same_order(&d->left.order, &by_columns, by_rows.bits);
-    bool has_long_rows = !d->left.rows || d->left.row_bits >= s->depth_bits;
-    if (!transposed && !(has_long_rows && cpu_same_order(&d->left.order, &by_rows, s->depth_bits)))
-        d->left = copy_in_order(k, &d->left, &by_rows);
-    d->step_stride = (int64_t)scalar_bytes(d->sum) << (transposed ? s->row_bits : 0);
-    if (d->factor == TY_I8)
-        bias_left(d);
-}
-
-static void arrange_right(Dot *d) {
-    Cpu *k = d->k;
-    const Tile *stored = k->tiles[d->op->operands[1]->id];
-    Order order = cpu_panel_order(k, d->op);
-    if (stored && !stored->rows && !stored->borrowed && cpu_same_order(&stored->order, &order, order.bits)) {
-        d->right = stored;
-    } else {
-        order.bits = d->shape.panel_bits + d->shape.depth_bits;
-        d->panel = cpu_new_tile(k, d->factor, &order, k->now);
-    }
-}
-
-/* Each panel is made just before its use, so it never leaves the first cache. */
-static Reg make_panel(const Dot *d) {
-    Cpu *k = d->k;
-    const Shape *s = &d->shape;
-    Value *right = d->op->operands[1];
-    Place part = {0};
-    bind_bits(&part, s->panel_bits, s->column_bits, d->columns);
-    bind_bits(&part, s->column_bits + s->depth_bits, type_index_bits(right->type), d->batch);
-    if (d->right)
-        return cpu_tile_address(k, d->right, &part);
-    const Order *order = &d->panel->order;
-    Tile source;
-    if (cpu_as_tile(k, right, &source) && !cpu_same_order(&source.order, order, s->word_bits + s->lane_bits)) {
-        cpu_transpose(k, d->panel, &source, &part);
-        return cpu_tile_start(k, d->panel);
-    }
-    int wide = s->word_bits + s->panel_bits;
-    part.lane_bits = MIN(k->lane_bits, wide);
-    cpu_bind(&part, order, 0, part.lane_bits, LANE);
-    int unrolled = k->usage[right->id].fused_weight <= UNROLLED_WEIGHT ? MIN(wide, part.lane_bits + 2) : part.lane_bits;
-    cpu_loop(k, &part, order, unrolled, order->bits - unrolled);
-    for (int v = 0; v < 1 << (unrolled - part.lane_bits); v++) {
-        part.flip = 0;
-        for (int i = part.lane_bits; i < unrolled; i++)
-            part.flip |= (uint32_t)(v >> (i - part.lane_bits) & 1) << order->at[i];
-        cpu_write(k, d->panel, &part, cpu_evaluate(k, right, &part));
-    }
-    cpu_end_loop(k);
-    return cpu_tile_start(k, d->panel);
-}
+enum { UNROLLED_STEPS = 4, FIRST_CACHE_BYTES = 32 << 10 };
 
 /* ---- The arithmetic ---- */
 
@@ -295,10 +139,10 @@ typedef struct Block {
 static Place place_in(const Dot *d, const Block *block, int row, int vector) {
     const Shape *s = &d->shape;
     Place place = {.lane_bits = s->lane_bits};
-    bind_bits(&place, 0, s->lane_bits, LANE);
-    bind_bits(&place, s->panel_bits, s->column_bits, d->columns);
-    bind_bits(&place, s->column_bits, s->column_bits + s->row_bits, block->counters[row]);
-    bind_bits(&place, s->column_bits + s->row_bits, d->result->order.bits, d->batch);
+    dot_bind_bits(&place, 0, s->lane_bits, LANE);
+    dot_bind_bits(&place, s->panel_bits, s->column_bits, d->columns);
+    dot_bind_bits(&place, s->column_bits, s->column_bits + s->row_bits, block->counters[row]);
+    dot_bind_bits(&place, s->column_bits + s->row_bits, d->result->order.bits, d->batch);
     place.flip = (uint32_t)vector << d->shape.lane_bits;
     return place;
 }
@@ -306,8 +150,8 @@ static Place place_in(const Dot *d, const Block *block, int row, int vector) {
 static Reg left_row(const Dot *d, int counter) {
     const Shape *s = &d->shape;
     Place place = {0};
-    bind_bits(&place, s->depth_bits, s->depth_bits + s->row_bits, counter);
-    bind_bits(&place, s->depth_bits + s->row_bits, d->left.order.bits, d->batch);
+    dot_bind_bits(&place, s->depth_bits, s->depth_bits + s->row_bits, counter);
+    dot_bind_bits(&place, s->depth_bits + s->row_bits, d->left.order.bits, d->batch);
     return cpu_tile_address(d->k, &d->left, &place);
 }
 
@@ -374,8 +218,6 @@ static void multiply_rows(const Dot *d, int64_t first, int64_t end, int rows) {
     Reg first_row = k->scope->index;
     Branch needed = unless_skipped(d, 0, first_row);
     Block block = {.rows = rows, .prefetches = !first};
-    if (block.prefetches)
-        cpu_prefetch_slowly(k);
     for (int row = 0; row < rows; row++) {
         Reg own = LLVMBuildNUWAdd(k->e->b, first_row, emit_i64(k->e, row), "");
         block.counters[row] = cpu_add_counter(k, own, d->shape.row_bits);
@@ -403,7 +245,7 @@ static void multiply_panel(Dot *d) {
     Branch needed = unless_skipped(d, 1, d->first_column);
     for (int axis = 0; d->extents[0] && axis < 2; axis++)
         cpu_set(k, d->may_skip[axis], emit_const(k->e, TY_I1, axis));
-    d->panel_start = make_panel(d);
+    d->panel_start = dot_make_panel(d);
     if (d->factor == TY_I8)
         find_corrections(d);
     int64_t rows = (int64_t)1 << d->shape.row_bits, rest = rows % d->shape.block_rows;
@@ -414,13 +256,13 @@ static void multiply_panel(Dot *d) {
 
 void cpu_lower_dot(Cpu *k, Op *op) {
     Value *result = op->results[0];
-    Dot d = {.k = k, .op = op, .shape = shape_of(k, op), .factor = op->operands[0]->type->scalar};
+    Dot d = {.k = k, .op = op, .shape = dot_shape_of(k, op), .factor = op->operands[0]->type->scalar};
     const Shape *s = &d.shape;
     const Tile *carrying = cpu_carrying_tile(k, result);
     Order order = carrying ? carrying->order : cpu_row_major(result->type);
     d.sum = result->type->scalar;
-    arrange_left(&d);
-    arrange_right(&d);
+    dot_arrange_left(&d);
+    dot_arrange_right(&d);
     Tile *tile = cpu_define_tile(k, result, &order, op->operands[2]);
     d.result = tile;
     find_padding(&d);

@@ -211,7 +211,8 @@ static void run_many(Team *team) {
     int64_t each = atomic_load_explicit(&kernel->program_nanoseconds, memory_order_relaxed);
     if (!each || team->programs > WORTH_HELP / each)
         call_for_help(team);
-    int64_t now = team->progressed = tilepy_clock();
+    int64_t now = tilepy_clock();
+    team->progressed = now;
     Pace pace = {.started = now, .last = now, .next = 1, .stride = 1};
     work(team, 0, &pace);
     if (pace.done)

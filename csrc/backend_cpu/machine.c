@@ -49,9 +49,19 @@ static Reg float_to_int(Emit *e, bool is_signed, Reg x, LLVMTypeRef to) {
     return choose(e, too_large, emit_int_like(whole, (int64_t)(UINT64_MAX >> (64 - bits))), whole);
 }
 
+/* The shared code for e4m3 multiplies subnormal numbers, which takes an x86 a hundred cycles. Placed in an f16, a code
+ * is off by the difference of the biases. */
 static bool cast_pair(Emit *e, Scalar from, Scalar to, bool toward_zero, const Reg *in, Reg *out) {
-    (void)e, (void)from, (void)to, (void)toward_zero, (void)in, (void)out;
-    return false;
+    if (from != TY_F8E4M3 || to != TY_F32 || toward_zero || !(cpu_target_of(e->c)->features & CPU_HALF_CASTS))
+        return false;
+    for (int i = 0; i < 2; i++) {
+        Reg placed = with_int(e, LLVMAnd, with_int(e, LLVMShl, resize(e, in[i], e->i16, true), 7), 0xBF80);
+        placed = choose(e, test_int(e, LLVMIntEQ, with_int(e, LLVMAnd, placed, 0x3F80), 0x3F80),
+                        emit_int_like(placed, 0x7FFF), placed);
+        Reg wide = LLVMBuildFPExt(e->b, emit_bitcast(e, placed, emit_type(e, TY_F16)), e->f32, "");
+        out[i] = with_float(e, LLVMFMul, wide, 256);
+    }
+    return true;
 }
 
 const Machine cpu_machine = {

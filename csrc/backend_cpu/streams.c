@@ -8,16 +8,13 @@ enum {
     LAST,     /* where the first row was */
     MOVED,    /* how far that was from the time before */
     EXPECTED, /* the distance to the next time */
-    ASKED,    /* the lines asked for since, by cpu_prefetch_slowly */
     HISTORY_WORDS,
 };
 enum { SMALLEST_BYTES = 256, NEAR_BYTES = 16 << 10, LARGEST_BYTES = 128 << 10 }; /* near: fits the first cache */
-enum { MOST_STREAMS = 8, MOST_PER_TRIP = 8, FRACTION_BITS = 16 };
-enum { SHARES = 8, USUAL_TRIPS = 12 };
+enum { MOST_STREAMS = 8, MOST_PER_TRIP = 8, FRACTION_BITS = 16, SHARES = 8 };
 
 typedef struct Stream {
     const Op *access;
-    const Op *inner_dot;     /* if its region has loops: the dot in one of them that prefetches it */
     int row_bits, line_bits; /* log2 of the rows, and of the cache lines in each */
     int64_t history;         /* an offset into scratch memory */
     const Tile *rows;        /* their addresses */
@@ -51,37 +48,28 @@ static bool share_out(Cpu *k, const Region *region) {
     return total;
 }
 
-static const Op *last_loop_in(const Region *region) {
-    const Op *op = region->last;
-    while (op && op->code != OP_FOR && op->code != OP_LOOP)
-        op = op->prev;
-    return op;
+static bool has_loops(const Region *region) {
+    for (const Op *op = region->first; op; op = op->next)
+        if (op->code == OP_FOR || op->code == OP_LOOP)
+            return true;
+    return false;
 }
 
-static const Op *first_dot_in(const Op *loop) {
-    const Op *op = loop->regions[0]->first;
-    while (op && op->code != OP_DOT)
-        op = op->next;
-    return op;
-}
-
-/* The streams of a loop would push those of the region around it out of the cache; but a dot leaves room. */
+/* The streams of a loop would push those of the region around it out of the cache. */
 static void find_in_region(Cpu *k, const Region *region) {
-    const Op *loop = last_loop_in(region), *inner_dot = loop ? first_dot_in(loop) : NULL;
-    bool has_hosts = !loop && share_out(k, region);
+    bool has_hosts = !has_loops(region) && share_out(k, region);
     int count = 0;
     for (const Op *op = region->first; op; op = op->next) {
         for (int r = 0; r < op->region_count; r++)
             find_in_region(k, op->regions[r]);
-        bool follows_dot = inner_dot && k->starts[op->id] > k->starts[loop->id];
-        if (!(has_hosts || follows_dot) || !op_is(op, ACCESS) || count == MOST_STREAMS)
+        if (!has_hosts || !op_is(op, ACCESS) || count == MOST_STREAMS)
             continue;
         Rows rows = cpu_rows_of(k, op);
         int64_t row_bytes = (int64_t)access_bytes(op) << rows.bits;
         int line_bits = log2_ceil((uint64_t)row_bytes / CACHE_LINE), row_bits = rows.order.bits - rows.bits;
         int64_t bytes = (int64_t)CACHE_LINE << (line_bits + row_bits);
         if (rows.consecutive && bytes >= SMALLEST_BYTES && bytes <= LARGEST_BYTES) {
-            Stream stream = {op, inner_dot, row_bits, line_bits, 8 * HISTORY_WORDS * (int64_t)k->streams.count, NULL};
+            Stream stream = {op, row_bits, line_bits, 8 * HISTORY_WORDS * (int64_t)k->streams.count, NULL};
             PUSH(&k->c->s, k->streams, tp_copy(&k->c->s, &stream, sizeof stream));
             count++;
         }
@@ -126,8 +114,6 @@ void cpu_note_row(Cpu *k, const Op *access, Reg row, Reg address) {
         cpu_store(k, choose(e, again, moved, recall(k, stream, EXPECTED)), history_at(k, stream, EXPECTED));
         cpu_store(k, moved, history_at(k, stream, MOVED));
         cpu_store(k, address, history_at(k, stream, LAST));
-        if (stream->inner_dot)
-            cpu_store(k, emit_i64(e, 0), history_at(k, stream, ASKED));
         cpu_end_if(k, &first);
     }
 }
@@ -206,21 +192,4 @@ void cpu_prefetch(Cpu *k) {
     for (int i = 0; trip && i < k->streams.count; i++)
         if (k->streams.at[i]->access->parent == op->parent)
             prefetch_share(k, k->streams.at[i], share, trip, trips);
-}
-
-void cpu_prefetch_slowly(Cpu *k) {
-    Emit *e = k->e;
-    for (int i = 0; i < k->streams.count; i++) {
-        const Stream *stream = k->streams.at[i];
-        if (stream->inner_dot != k->ops.at[k->now])
-            continue;
-        int64_t lines = (int64_t)1 << (stream->row_bits + stream->line_bits), trips = 0;
-        count_trips(k, &trips);
-        int group_bits = group_bits_for(lines, trips * USUAL_TRIPS);
-        Reg asked = recall(k, stream, ASKED);
-        Branch more = cpu_if(k, test_int(e, LLVMIntULT, asked, lines), ODDS_EVEN);
-        ask_for_lines(k, stream, displacement(k, stream), asked, group_bits, false);
-        cpu_store(k, with_int(e, LLVMAdd, asked, 1 << group_bits), history_at(k, stream, ASKED));
-        cpu_end_if(k, &more);
-    }
 }

@@ -21,11 +21,12 @@ static const CpuTarget targets[] = {
 };
 
 static int best_index(void) {
-    if (!__builtin_cpu_supports("x86-64-v4"))
-        return __builtin_cpu_supports("x86-64-v3") ? 3 : 4;
-    if (!__builtin_cpu_supports("avx512vnni"))
-        return 2;
-    return __builtin_cpu_supports("avx512bf16") ? 0 : 1;
+#define HAS __builtin_cpu_supports
+    if (!(HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2")))
+        return 4;
+    if (!(HAS("avx512f") && HAS("avx512bw") && HAS("avx512cd") && HAS("avx512dq") && HAS("avx512vl")))
+        return 3;
+    return !HAS("avx512vnni") ? 2 : !HAS("avx512bf16") ? 1 : 0;
 }
 
 #else

@@ -166,7 +166,7 @@ Reg cpu_read(Cpu *k, const Tile *tile, const Place *place) {
     Place first = *place;
     memset(joined, -1, sizeof joined);
     for (int i = 0; i < tile->order.bits; i++) {
-        int bit = tile->order.at[i];
+        int bit = (uint8_t)tile->order.at[i];
         if (i < piece_bits) {
             joined[bit] = (int8_t)i;
             within |= (int)(place->flip >> bit & 1) << i;
