@@ -41,6 +41,13 @@ static Val *find_global(Walk *w, const Function *function, PyObject *name) {
     return found ? from_python(w, found) : NULL;
 }
 
+static bool is_assigned(const Syntax *syntax, int slot) {
+    for (int i = 0; i < syntax->stores.count; i++)
+        if (syntax->stores.at[i] == slot)
+            return true;
+    return false;
+}
+
 Val *lookup(Walk *w, Node *name) {
     Val *v = w->frame->slots[name->slot];
     if (v && v->kind != V_UNDEFINED) {
@@ -56,7 +63,8 @@ Val *lookup(Walk *w, Node *name) {
         fail(w, "`%s` cannot be used here: %s", text_of(w, name->object), v->why);
     *global = find_global(w, w->frame->function, name->object);
     if (!*global)
-        fail(w, "`%s` is not defined", text_of(w, name->object));
+        fail(w, "`%s` is not defined%s", text_of(w, name->object),
+             is_assigned(&w->frame->function->syntax, name->slot) ? ": no assignment to it has been reached" : "");
     w->b.loc = outer;
     return *global;
 }

@@ -96,6 +96,14 @@ static void run_assert(Walk *w, Node *node) {
     builtin_device_assert(w, VALS(test, node->b ? evaluate(w, node->b) : val_object(w, NAME("")), w->none), 0);
 }
 
+static _Noreturn void run_raise(Walk *w, const Node *node) {
+    const Node *call = node->a;
+    bool has_message = call && call->kind == N_CALL && call->x.count == 1;
+    const char *message = has_message ? text_of(w, to_python(w, evaluate(w, call->x.at[0]))) : "";
+    fail(w, "%s%sthe compiler reached this `raise`; only a compile-time condition can skip it", message,
+         *message ? ": " : "");
+}
+
 static void run_statement(Walk *w, Node *node) {
     Val *value;
     switch (node->kind) {
@@ -123,6 +131,7 @@ static void run_statement(Walk *w, Node *node) {
         leave(w, node->kind == N_BREAK ? &w->frame->loop->breaks : &w->frame->loop->continues, copy_slots(w, w->frame));
         break;
     case N_ASSERT: run_assert(w, node); break;
+    case N_RAISE: run_raise(w, node);
     case N_PASS: break;
     default: fail_unsupported(w, node);
     }

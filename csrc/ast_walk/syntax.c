@@ -135,7 +135,7 @@ void fail_unsupported(Walk *w, const Node *node) {
         {"FunctionDef", "a nested `def`"},
         {"ClassDef", "`class`"},
         {"Try", "`try`"},
-        {"Raise", "`raise`"},
+
         {"With", "`with`"},
         {"Import", "`import`"},
         {"ImportFrom", "`import`"},

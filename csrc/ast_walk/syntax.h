@@ -44,6 +44,7 @@
     X(WHILE, While, "", "test", "", "", "body", "orelse")                                                              \
     X(RETURN, Return, "", "value", "", "", "", "")                                                                     \
     X(ASSERT, Assert, "", "test", "msg", "", "", "")                                                                   \
+    X(RAISE, Raise, "", "exc", "", "", "", "")                                                                         \
     X(BREAK, Break, "", "", "", "", "", "")                                                                            \
     X(CONTINUE, Continue, "", "", "", "", "", "")                                                                      \
     X(PASS, Pass, "", "", "", "", "", "")

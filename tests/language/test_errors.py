@@ -57,6 +57,8 @@ MISTAKES = {
     "for j in x: pass": "cannot iterate over a tile",
     "for j in tl.static_range(n): pass": "must be a compile-time integer",
     "a, b = x, i, n": "cannot unpack a tuple of 3 into 2 names",
+    "if x.dtype.is_fp32(): raise TypeError(f'no {x.dtype}')": "no fp32: the compiler reached this `raise`",
+    "if 0: y = 1\ny + 1": "no assignment to it has been reached",
     "import os": "`import` is not supported in a kernel",
     "1 // 0": "ZeroDivisionError",
     "round(n)": "TypeError",
