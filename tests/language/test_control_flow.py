@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from tiles import check, numbered, small_ints
+from tiles import check, each_row, numbered, small_ints
 
 import tilepy
 import tilepy.language as tl
@@ -186,12 +186,6 @@ def constant_that_a_loop_changes(a, b, c):
             step = step + b
         total += step
     return total
-
-
-@tilepy.jit
-def each_row(function: tl.constexpr, arguments, out):
-    row = arguments + 3 * tl.program_id(0)
-    tl.store(out + tl.program_id(0), function(tl.load(row), tl.load(row + 1), tl.load(row + 2)))
 
 
 @pytest.mark.parametrize("function", PROGRAMS, ids=lambda function: function.__name__)

@@ -6,9 +6,9 @@ import random
 
 import numpy as np
 import pytest
+from tiles import each_row
 
 import tilepy
-import tilepy.language as tl
 from support import dev, host
 
 NAMES = ["a", "b", "c"]
@@ -69,12 +69,6 @@ class Writer:
         self.helpers.append(name)
         body = ["pair = [a, 1]", *body, "return (a + 3 * b + 9 * c + pair[0] + 5 * pair[1]) & 1023"]
         return f"@jit\ndef {name}(a, b, c):\n" + "".join(f"    {line}\n" for line in body)
-
-
-@tilepy.jit
-def each_row(function: tl.constexpr, arguments, out):
-    row = arguments + 3 * tl.program_id(0)
-    tl.store(out + tl.program_id(0), function(tl.load(row), tl.load(row + 1), tl.load(row + 2)))
 
 
 @pytest.mark.parametrize("seed", range(100 * int(os.environ.get("TILEPY_TEST_ROUNDS", 1))))

@@ -37,6 +37,12 @@ def put(pointer, value, shape, label):
     tl.store(pointer + offsets(shape), value)
 
 
+@tilepy.jit
+def each_row(function: tl.constexpr, arguments, out):
+    row = arguments + 3 * tl.program_id(0)
+    tl.store(out + tl.program_id(0), function(tl.load(row), tl.load(row + 1), tl.load(row + 2)))
+
+
 def check(expected, setup="", scope=(), rtol=0.0, atol=0.0, options=(), **inputs):
     """`expected` maps expressions of the inputs, which arrive as tiles, to their values. All run in one kernel."""
     expected = {text: np.asarray(value) for text, value in expected.items()}
