@@ -19,6 +19,12 @@ RARE_OPTIONS = ({"maxnreg": 128}, {"num_ctas": 2}, {"enable_fp_fusion": False}, 
 FEATURES = [name for name in _core.FEATURES if name != "barriers"]
 
 
+def disabled_features(writer):
+    """Without thrift, small kernels take the paths that pay only for large ones."""
+    chosen = ["thrift"] * writer.chance(0.5) + writer.random.sample(FEATURES, writer.pick(0, 0, 0, 1, 2, 5))
+    return ",".join(dict.fromkeys(chosen))
+
+
 def generate(seed, family=None, target=None):
     """`target` is "cuda", "cpu", a GPU to simulate, or None to let the seed choose one to simulate."""
     chosen = random.Random(f"family {seed}").choices(list(FAMILIES), WEIGHTS)[0]
@@ -34,5 +40,5 @@ def generate(seed, family=None, target=None):
         target=target or writer.weighted(TARGETS),
         options=writer.pick(*RARE_OPTIONS) if writer.chance(0.08) else {},
         checked=writer.chance(0.04),
-        disabled=",".join(writer.random.sample(FEATURES, writer.pick(0, 0, 0, 1, 2, 5))),
+        disabled=disabled_features(writer),
     )
