@@ -305,9 +305,14 @@ void cpu_lower_assert(Cpu *k, Op *op);
 void cpu_lower_special(Cpu *k, Op *op);
 void cpu_fail_if(Cpu *k, Reg condition, const Loc *loc, const char *message);
 
+/* ---- function.c ---- */
+
+Cpu cpu_analyze(Compile *c); /* enough for what emits nothing */
+void cpu_lower_kernel(Emit *e);
+
 /* ---- kernel.c ---- */
 
-void cpu_lower_kernel(Emit *e);
+void cpu_lower_body(Cpu *k);
 /* Whether a region on scalars has only arithmetic, so that it takes vectors as well. */
 bool cpu_region_takes_vectors(const Region *region);
 void cpu_apply_region(Cpu *k, Region *region, const Reg *args, Reg *results);

@@ -9,6 +9,9 @@ static void register_target(void) {
     LLVMInitializeNativeAsmPrinter();
 }
 
+/* Without it, preparing a function with many blocks takes quadratic time. */
+static const char *const llvm_flags[] = {"-cgpp-huge-func=500", NULL};
+
 static const char *features(const Target *target) {
     return ((const CpuTarget *)target)->llvm_features;
 }
@@ -67,6 +70,7 @@ static bool cast_pair(Emit *e, Scalar from, Scalar to, bool toward_zero, const R
 const Machine cpu_machine = {
     .triple = LLVM_HOST_TRIPLE,
     .register_target = register_target,
+    .llvm_flags = llvm_flags,
     .features = features,
     .lower = cpu_lower_kernel,
     .passes = "function(mem2reg,simplifycfg,early-cse,instcombine<no-verify-fixpoint>,loop-mssa(licm),adce)",

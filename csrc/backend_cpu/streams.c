@@ -77,7 +77,7 @@ static void find_in_region(Cpu *k, const Region *region) {
 }
 
 int64_t cpu_find_streams(Cpu *k) {
-    if (feature_on(k->c, FEATURE_PIPELINE))
+    if (feature_on(k->c, FEATURE_PREFETCH))
         find_in_region(k, k->c->kernel->regions[0]);
     if (!k->streams.count)
         return 0;

@@ -61,15 +61,14 @@ static void on_diagnostic(LLVMDiagnosticInfoRef info, void *data) {
 static void set_up_llvm(void) {
     const char *flags[64] = {"tilepy"};
     int count = 1;
-    for (int i = 0; target_at(i); i++) {
-        const Machine *machine = target_at(i)->machine;
-        if (i && machine == target_at(i - 1)->machine)
+    for (int i = -1; i < 0 || target_at(i); i++) {
+        const Machine *machine = i < 0 ? &cpu_machine : target_at(i)->machine;
+        if (i > 0 && machine == target_at(i - 1)->machine)
             continue;
         machine->register_target();
         for (const char *const *flag = machine->llvm_flags; *flag && count < COUNT_OF(flags); flag++)
             flags[count++] = *flag;
     }
-    cpu_machine.register_target();
     LLVMParseCommandLineOptions(count, flags, "");
     LLVMInstallFatalErrorHandler(on_fatal_error);
     allocation_set_up();

@@ -41,6 +41,7 @@ _Noreturn void compile_widen(Compile *c, const char *reason);
 /* For CPUs; these are in backend_cpu. */
 void pass_inline_library(Compile *c);
 void pass_promote(Compile *c);
+void pass_cpu_report(Compile *c);
 
 /* For GPUs. */
 void pass_idioms(Compile *c);

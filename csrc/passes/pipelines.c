@@ -33,6 +33,7 @@ static const Pass cpu_passes[] = {
     {"promote", pass_promote},
     {"cse", pass_cse},
     {"dce", pass_dce},
+    {"report", pass_cpu_report},
 };
 
 static const Pass gpu_passes[] = {
@@ -221,6 +222,7 @@ static void place_in_shared_memory(Compile *c) {
 }
 
 static void run_cpu_passes(Compile *c) {
+    c->plan.threads = 1;
     for (int i = 0; i < COUNT_OF(cpu_passes); i++) {
         run(c, &cpu_passes[i]);
         dump(c, COUNT_OF(tile_passes) + i + 1, cpu_passes[i].name);

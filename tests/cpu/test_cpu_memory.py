@@ -196,3 +196,22 @@ def test_read_only_arrays_may_be_read_and_not_written():
         with pytest.raises(ValueError, match=r"increment\(\), argument 'dst': it is read-only"):
             increment[(1,)](wrap(out), wrap(frozen), 64, 64)
     assert out.all() and not frozen.any()
+
+
+def test_remarks_tell_rows_from_gathers():
+    @tilepy.jit
+    def kernel(src, out, n):
+        i = tl.arange(0, 32)
+        x = tl.load(src + i[:, None] + i * n)
+        x += tl.load(src + i % n) + tl.load(src + 3 * i)
+        tl.store(out + i * n, tl.sum(tl.dot(x, x), 0))
+
+    compiled = kernel.compile(np.zeros(1, np.float16), np.zeros(1, np.float32), 7, target="cpu_baseline")
+    assert [remark.text for remark in compiled.remarks] == [
+        "load: rows of 32 consecutive elements",
+        "load: rows of 32 consecutive elements, unless one crosses a multiple of a divisor",
+        "load: an element at a time, as neighbours are not consecutive in memory",
+        "dot: multiplies f32, with 4 by 8 sums in registers",
+        "store: nothing is known of the addresses, so each vector is tested",
+    ]
+    assert compiled.metadata.target[:2] == ("cpu", "baseline") and compiled.asm["o"].startswith(b"\x7fELF")

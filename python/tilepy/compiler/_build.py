@@ -85,13 +85,14 @@ def build(request: Request) -> Built:
         ptxas=ptxas,
         libdevice=libdevice,
     )
+    in_the_ir: dict[str, Any] = dict.fromkeys(["num_stages"] if on_gpu else ["num_stages", "num_warps", "num_ctas"], 0)
     digest = _cache.digest_of(
         _core.BUILD_ID,
         request.function.__name__,
         outputs["ttgir"],
         outputs.pop("located"),
         request.target,
-        tuple(request.options._replace(num_stages=0)),  # its effect is in the IR
+        tuple(request.options._replace(**in_the_ir)),
         request.changes,
         line_info,
         _tools.identity(ptxas),
