@@ -282,7 +282,7 @@ Place cpu_along_row(Cpu *k, const Rows *rows, const Place *row, int lane_bits, c
 
 /* Comes before all other tiles. Returns CpuNeeds.zeroed_bytes. */
 int64_t cpu_find_streams(Cpu *k);
-void cpu_note_row(Cpu *k, const Op *access, Reg row, Reg address);
+bool cpu_note_row(Cpu *k, const Op *access, Reg row, Reg address); /* false if it is not prefetched */
 /* Goes in the innermost loop of an op, once. */
 void cpu_prefetch(Cpu *k);
 void cpu_ask_for(Cpu *k, Reg pointer, bool first_cache);

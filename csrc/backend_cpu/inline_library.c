@@ -36,14 +36,19 @@ static Value *multiply_add(Builder *b, Value *x, Value *y, Value *z) {
     return ir_build(b, OP_FMA, x->type, 3, VALUES(x, y, z), NULL);
 }
 
+static Value *with_sign_of(Builder *b, Value *size, Value *x) {
+    Value *sign = ir_binary_const(b, OP_AND, ir_cast(b, OP_BITCAST, x, TY_I32), INT32_MIN);
+    return ir_cast(b, OP_BITCAST, ir_binary(b, OP_OR, ir_cast(b, OP_BITCAST, size, TY_I32), sign), TY_F32);
+}
+
 /* exp2 of the rounded product, corrected by what the rounding lost. */
 static Value *exponential(Builder *b, Value *x) {
     Value *product = with_number(b, OP_FMUL, x, M_LOG2E);
     Value *lost = multiply_add(b, x, number_like(b, x, M_LOG2E), with_number(b, OP_FMUL, product, -1));
     lost = multiply_add(b, x, number_like(b, x, M_LOG2E - (float)M_LOG2E), lost);
     Value *in_range = ir_compare(b, CMP_LT, ir_unary(b, OP_FABS, product), number_like(b, x, 128));
-    Value *power = ir_unary(b, OP_EXP2, product);
-    return ir_select(b, in_range, multiply_add(b, power, with_number(b, OP_FMUL, lost, M_LN2), power), power);
+    Value *rough = ir_unary(b, OP_EXP2, product);
+    return ir_select(b, in_range, multiply_add(b, rough, with_number(b, OP_FMUL, lost, M_LN2), rough), rough);
 }
 
 /* Taylor's series near 0, where the formula would cancel. */
@@ -59,8 +64,39 @@ static Value *hyperbolic_tangent(Builder *b, Value *x) {
     Value *gap = ir_binary(b, OP_FDIV, number_like(b, x, 2), ir_binary(b, OP_FADD, growth, one));
     Value *result =
         ir_select(b, ir_compare(b, CMP_LT, size, number_like(b, x, 0.55)), near, ir_binary(b, OP_FSUB, one, gap));
-    Value *sign = ir_binary_const(b, OP_AND, ir_cast(b, OP_BITCAST, x, TY_I32), INT32_MIN);
-    return ir_cast(b, OP_BITCAST, ir_binary(b, OP_OR, ir_cast(b, OP_BITCAST, result, TY_I32), sign), TY_F32);
+    return with_sign_of(b, result, x);
+}
+
+/* f64 has bits to spare for the cancellation, down to where the result is the argument itself. */
+static Value *near_one(Builder *b, Value *x, Opcode code) {
+    Value *wide = ir_cast(b, OP_FCAST, x, TY_F64), *one = ir_cast(b, OP_FCAST, number_like(b, x, 1), TY_F64);
+    wide = code == OP_LOG ? ir_unary(b, OP_LOG, ir_binary(b, OP_FADD, wide, one))
+                          : ir_binary(b, OP_FSUB, ir_unary(b, OP_EXP, wide), one);
+    Value *is_tiny = ir_compare(b, CMP_LT, ir_unary(b, OP_FABS, x), number_like(b, x, 0x1p-25));
+    return ir_select(b, is_tiny, x, ir_cast(b, OP_FCAST, wide, TY_F32));
+}
+
+static Value *equals(Builder *b, Value *x, double number) {
+    return ir_compare(b, CMP_EQ, x, number_like(b, x, number));
+}
+
+static Value *is_whole(Builder *b, Value *x) {
+    return ir_compare(b, CMP_EQ, ir_unary(b, OP_FLOOR, x), x);
+}
+
+/* Through f64, with the special cases of C's `pow`. */
+static Value *power(Builder *b, Value *x, Value *y) {
+    Value *size = ir_unary(b, OP_FABS, x), *logarithm = ir_unary(b, OP_LOG2, ir_cast(b, OP_FCAST, size, TY_F64));
+    Value *result = ir_unary(b, OP_EXP2, ir_binary(b, OP_FMUL, logarithm, ir_cast(b, OP_FCAST, y, TY_F64)));
+    Value *whole = is_whole(b, y);
+    Value *is_one = ir_binary(b, OP_OR, ir_binary(b, OP_OR, equals(b, y, 0), equals(b, x, 1)),
+                              ir_binary(b, OP_AND, equals(b, x, -1), whole));
+    result = ir_select(b, is_one, number_like(b, x, 1), ir_cast(b, OP_FCAST, result, TY_F32));
+    Value *even = is_whole(b, with_number(b, OP_FMUL, y, 0.5));
+    Value *negative = ir_binary(b, OP_AND, ir_compare(b, CMP_LT, x, number_like(b, x, 0)),
+                                ir_compare(b, CMP_NE, size, number_like(b, x, INFINITY)));
+    return ir_select(b, whole, ir_select(b, even, result, with_sign_of(b, result, x)),
+                     ir_select(b, negative, number_like(b, x, NAN), result));
 }
 
 static Value *inlined(Builder *b, Op *call) {
@@ -75,8 +111,12 @@ static Value *inlined(Builder *b, Op *call) {
             op_table[same_as_ops[i].code].operands == call->operand_count)
             return ir_build(b, same_as_ops[i].code, type, call->operand_count, call->operands,
                             ATTRS(same_as_ops[i].attr));
+    if (type->scalar == TY_F32 && call->operand_count == 2 && (is_called(call, "powf") || is_called(call, "fast_powf")))
+        return power(b, call->operands[0], call->operands[1]);
     if (type->scalar != TY_F32 || call->operand_count != 1)
         return NULL;
+    if (is_called(call, "log1pf") || is_called(call, "expm1f"))
+        return near_one(b, call->operands[0], is_called(call, "log1pf") ? OP_LOG : OP_EXP);
     if (is_called(call, "tanhf") || is_called(call, "fast_tanhf"))
         return hyperbolic_tangent(b, call->operands[0]);
     return is_called(call, "expf") ? exponential(b, call->operands[0]) : NULL;

@@ -37,6 +37,8 @@ static const Symbol own_symbols[] = {
     SYMBOL(trunc),
     SYMBOL(rintf),
     SYMBOL(rint),
+    SYMBOL(roundf),
+    SYMBOL(round),
     SYMBOL(fmaxf),
     SYMBOL(fmax),
     SYMBOL(fminf),

@@ -117,8 +117,8 @@ static void *serve(void *unused) {
         unsigned round = pool.round;
         pool.busy++;
         Team *team = pool.team;
-        bool has_place = pool.places-- > 0;
-        if (team && has_place)
+        bool has_place = team && pool.places-- > 0;
+        if (has_place)
             team_help(team);
         pool.busy--;
         await_round_after(round, has_place);

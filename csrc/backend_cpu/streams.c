@@ -100,7 +100,7 @@ static Reg row_slot(Cpu *k, const Stream *stream, Reg row) {
     return cpu_advance(k, cpu_tile_start(k, stream->rows), with_int(k->e, LLVMMul, row, 8));
 }
 
-void cpu_note_row(Cpu *k, const Op *access, Reg row, Reg address) {
+bool cpu_note_row(Cpu *k, const Op *access, Reg row, Reg address) {
     Emit *e = k->e;
     for (int i = 0; i < k->streams.count; i++) {
         const Stream *stream = k->streams.at[i];
@@ -115,7 +115,9 @@ void cpu_note_row(Cpu *k, const Op *access, Reg row, Reg address) {
         cpu_store(k, moved, history_at(k, stream, MOVED));
         cpu_store(k, address, history_at(k, stream, LAST));
         cpu_end_if(k, &first);
+        return true;
     }
+    return false;
 }
 
 void cpu_ask_for(Cpu *k, Reg pointer, bool first_cache) {

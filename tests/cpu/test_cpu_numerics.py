@@ -190,6 +190,21 @@ def test_special_functions(dtype, tolerance):
         assert_allclose(found, value.astype(np.float64), 2 * tolerance, err_msg=call)
 
 
+@pytest.mark.usefixtures("width")
+def test_vector_functions_have_the_special_cases_of_c():
+    edges = [0, -0.0, 1, -1, 0.5, -0.5, 2.5, -3, 2, 1e-40, -1e-7, 1e10, -1e38, np.inf, -np.inf, np.nan]
+    x = np.array(edges, np.float32)
+    inputs = {f"y{n}": np.roll(x, n) for n in range(16)}
+    with np.errstate(all="ignore"):
+        want = {f"d.pow(y0, {name})": np.power(x.astype(np.float64), y) for name, y in inputs.items()}
+        want |= {f"d.{name}(y0)": getattr(np, name)(x) for name in "log1p expm1 rint trunc isnan isinf".split()}
+        want |= {"d.round(y0)": np.trunc(x + np.copysign(0.5, x)), "d.copysign(y0, y3)": np.copysign(x, inputs["y3"])}
+        wanted = np.array(list(want.values())).astype(np.float32)
+    got = apply(*want, **inputs)
+    assert_allclose(got, wanted, 3e-7)
+    assert_array_equal(np.signbit(got) & ~np.isnan(got), np.signbit(wanted) & ~np.isnan(wanted))
+
+
 def test_rounding_modes_and_bits():
     x, n = np.linspace(-2.5, 5, 16, dtype=np.float32), np.arange(-8, 8, dtype=np.int32)
     down, up, nearest, toward_zero = apply(*[f"d.div_{mode}(x, 7.0)" for mode in ("rd", "ru", "rn", "rz")], x=x)
