@@ -126,11 +126,13 @@ void cpu_lower_atomic(Cpu *k, Op *op) {
     Place row = cpu_lanes_of(&rows.order, rows.bits);
     cpu_loop(k, &row, &rows.order, rows.bits, rows.order.bits - rows.bits);
     Place start = cpu_without_lanes(&row);
-    if (rows.consecutive)
-        cpu_note_row(k, op, k->scope->index, cpu_evaluate(k, op->operands[ACCESS_POINTER], &start));
+    bool is_stream =
+        rows.consecutive && cpu_note_row(k, op, k->scope->index, cpu_evaluate(k, op->operands[ACCESS_POINTER], &start));
+    Reg ahead = is_stream ? NULL : cpu_row_ahead(k, op, &rows, &row);
     Reg consecutive = cpu_row_is_consecutive(k, op, &rows, &row);
     Place place = cpu_along_row(k, &rows, &row, rows.lane_bits, NULL);
     cpu_prefetch(k);
+    cpu_prefetch_row(k, op, ahead, rows.lane_bits);
     Reg old = update_vector(&a, &place, consecutive);
     if (tile)
         cpu_write(k, tile, &place, old);

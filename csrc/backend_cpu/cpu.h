@@ -267,6 +267,7 @@ typedef struct Rows {
     int bits, lane_bits;
     bool consecutive; /* its addresses are, where cpu_row_is_consecutive says so */
     bool doubtful;    /* and that may well be false */
+    bool indirect;    /* where a row starts depends on a tile that was loaded */
     bool scattered;   /* they are known not to be */
 } Rows;
 Rows cpu_rows_of(Cpu *k, const Op *access);
@@ -285,6 +286,10 @@ int64_t cpu_find_streams(Cpu *k);
 bool cpu_note_row(Cpu *k, const Op *access, Reg row, Reg address); /* false if it is not prefetched */
 /* Goes in the innermost loop of an op, once. */
 void cpu_prefetch(Cpu *k);
+/* Goes in the loop over rows: the address of a row that follows soon, or NULL if there is only one. The second goes in
+ * the loop along a row, and prefetches that one. */
+Reg cpu_row_ahead(Cpu *k, const Op *access, const Rows *rows, const Place *row);
+void cpu_prefetch_row(Cpu *k, const Op *access, Reg ahead, int lane_bits);
 void cpu_ask_for(Cpu *k, Reg pointer, bool first_cache);
 
 /* ---- The ops: load.c, store.c, atomics.c, reduce.c, irregular.c, dot.c, debug.c ---- */

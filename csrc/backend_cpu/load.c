@@ -23,7 +23,7 @@ static bool may_borrow(Cpu *k, const Rows *rows, const Tile *tile) {
            !usage->is_address;
 }
 
-static void copy_whole_row(const Access *a) {
+static void copy_whole_row(const Access *a, Reg ahead) {
     Cpu *k = a->k;
     int lane_bits = a->rows.lane_bits, widest = log2_ceil(k->target->vector_bytes / scalar_bytes(a->scalar));
     while (!a->cast && lane_bits < MIN(widest, a->rows.bits) &&
@@ -31,6 +31,7 @@ static void copy_whole_row(const Access *a) {
         lane_bits++;
     Tile memory = cpu_row_at(a, cpu_pointer(k, a->first));
     Place place = cpu_along_row(k, &a->rows, &a->row, lane_bits, NULL);
+    cpu_prefetch_row(k, a->op, ahead, lane_bits);
     cpu_keep_loaded(a, &place, cpu_load(k, a->scalar, 1 << lane_bits, cpu_tile_address(k, &memory, &place)));
     cpu_end_loop(k);
 }
@@ -62,7 +63,8 @@ static void load_rows(Cpu *k, const Op *op, const Rows *rows, Tile *tile, const 
     a.row_length = row_length;
     a.tile = tile;
     a.cast = cast;
-    cpu_note_row(k, op, a.number, a.first);
+    bool is_stream = cpu_note_row(k, op, a.number, a.first);
+    Reg ahead = borrows || (is_stream && !rows->indirect) ? NULL : cpu_row_ahead(k, op, rows, &a.row);
     Reg whole = cpu_row_is_whole(&a), start = cpu_variable(k, k->pointer);
     cpu_set(k, start, cpu_tile_address(k, tile, &a.row));
     Branch branch = cpu_if(k, whole, ODDS_EVEN);
@@ -73,7 +75,7 @@ static void load_rows(Cpu *k, const Op *op, const Rows *rows, Tile *tile, const 
     if (borrows)
         cpu_set(k, start, cpu_pointer(k, a.first));
     else if (!LLVMIsNull(whole))
-        copy_whole_row(&a);
+        copy_whole_row(&a, ahead);
     cpu_else(k, &branch);
     if (!cpu_is_true(whole))
         cpu_move_broken_row(&a);

@@ -15,6 +15,7 @@ static const int64_t LARGEST_STEP = (int64_t)1 << 40;
 typedef struct Steps {
     uint32_t known;
     bool doubtful; /* rests on a division */
+    bool indirect; /* made from a tile that is no expression */
     int64_t at[MAX_TILE_BITS];
 } Steps;
 
@@ -77,6 +78,7 @@ static void derive_elementwise(Cpu *k, const Op *op, Steps *steps) {
         const Steps *own = steps_of(k, op->operands[i]);
         known &= own->known;
         steps->doubtful |= own->doubtful;
+        steps->indirect |= own->indirect;
         FOR_BITS (bit, known)
             varying |= (uint32_t)(own->at[bit] != 0) << bit;
     }
@@ -102,6 +104,7 @@ static void derive_view(Cpu *k, const Op *op, Steps *steps) {
         steps->at[bit] = source[bit] < 0 ? 0 : own->at[source[bit]];
     }
     steps->doubtful = own->doubtful;
+    steps->indirect = own->indirect;
 }
 
 static const Steps *steps_of(Cpu *k, const Value *value) {
@@ -109,8 +112,10 @@ static const Steps *steps_of(Cpu *k, const Value *value) {
         return k->steps[value->id];
     Steps *steps = k->steps[value->id] = NEW(&k->c->s, Steps);
     const Op *op = value->op;
-    if (!cpu_is_expression(value) || !k->usage[value->id].is_address || k->usage[value->id].ends_chain)
+    if (!cpu_is_expression(value) || !k->usage[value->id].is_address || k->usage[value->id].ends_chain) {
+        steps->indirect = value->type->rank;
         return steps;
+    }
     if (op->code == OP_RANGE) {
         steps->known = (1U << type_index_bits(value->type)) - 1;
         FOR_BITS (bit, steps->known)
@@ -135,9 +140,9 @@ Rows cpu_rows_of(Cpu *k, const Op *access) {
     const Steps *steps = steps_of(k, pointer);
     const Order natural = cpu_row_major(pointer->type);
     bool one_by_one = access->code == OP_LOAD && access->attr[ATTR_VOLATILE];
-    Rows rows = {.order = natural, .doubtful = steps->doubtful};
+    Rows rows = {.order = natural, .doubtful = steps->doubtful, .indirect = steps->indirect};
     if (one_by_one || !natural.bits)
-        return (Rows){natural, natural.bits, 0, false, false, true};
+        return (Rows){.order = natural, .bits = natural.bits, .scattered = true};
     for (int axis = pointer->type->rank - 1; axis >= 0; axis--) {
         Order order = cpu_order_first(&natural, type_axis_mask(pointer->type, axis));
         int bits = consecutive_bits(steps, &order, access_bytes(access));

@@ -83,16 +83,6 @@ static void find_broken_vectors(Access *a, Reg direct) {
     a->broken[1] = with_int(e, LLVMLShr, perhaps, lane_bits);
 }
 
-/* Where the row after next probably is. */
-static Reg row_ahead(const Access *a, Reg address) {
-    Cpu *k = a->k;
-    Emit *e = k->e;
-    Reg last = cpu_variable(k, e->i64),
-        before = choose(e, test_int(e, LLVMIntNE, a->number, 0), cpu_get(k, last), address);
-    cpu_set(k, last, address);
-    return cpu_pointer(k, binary(e, LLVMAdd, address, with_int(e, LLVMMul, binary(e, LLVMSub, address, before), 2)));
-}
-
 static void store_row(Access *a, const Tile *spare, Reg overflows) {
     Cpu *k = a->k;
     Emit *e = k->e;
@@ -100,19 +90,16 @@ static void store_row(Access *a, const Tile *spare, Reg overflows) {
     if (a->rows.bits >= a->rows.lane_bits + LONG_ROW_BITS && !ir_is_const(a->op->operands[ACCESS_MASK], 1))
         find_broken_vectors(a, cpu_both(k, a->consecutive, spares));
     Reg bypasses = bypasses_caches(a, whole, overflows), nowhere = LLVMBuildPtrToInt(e->b, k->scratch, e->i64, "");
-    Reg fetched = choose(e, bypasses, nowhere, a->first);
-    bool is_stream = cpu_note_row(k, a->op, a->number, fetched);
-    Reg ahead = !is_stream && a->rows.bits < a->rows.order.bits ? row_ahead(a, fetched) : NULL;
+    bool is_stream = cpu_note_row(k, a->op, a->number, choose(e, bypasses, nowhere, a->first));
+    Reg ahead = is_stream ? NULL : cpu_row_ahead(k, a->op, &a->rows, &a->row);
+    ahead = ahead ? choose(e, bypasses, nowhere, ahead) : NULL;
     Reg memory = cpu_pointer(k, a->first), scratch = cpu_tile_start(k, spare);
     Place place = cpu_along_row(k, &a->rows, &a->row, a->rows.lane_bits,
                                 a->broken[1] ? REGS(emit_i64(e, 0), a->broken[1]) : NULL);
     Reg direct = a->broken[0] ? LLVMBuildICmp(e->b, LLVMIntULT, k->scope->index, a->broken[0], "") : whole;
     Tile destination = cpu_row_at(a, choose(e, direct, memory, scratch));
     cpu_prefetch(k);
-    if (ahead) {
-        Tile later = cpu_row_at(a, ahead);
-        cpu_ask_for(k, cpu_tile_address(k, &later, &place), true);
-    }
+    cpu_prefetch_row(k, a->op, ahead, place.lane_bits);
     Reg value = cpu_evaluate_lanes(k, a->op->operands[ACCESS_VALUE], &place);
     write_vector(k, value, cpu_tile_address(k, &destination, &place), bypasses);
     cpu_end_loop(k);

@@ -11,7 +11,7 @@ enum {
     HISTORY_WORDS,
 };
 enum { SMALLEST_BYTES = 256, NEAR_BYTES = 16 << 10, LARGEST_BYTES = 128 << 10 }; /* near: fits the first cache */
-enum { MOST_STREAMS = 8, MOST_PER_TRIP = 8, FRACTION_BITS = 16, SHARES = 8 };
+enum { MOST_STREAMS = 8, MOST_PER_TRIP = 8, FRACTION_BITS = 16, SHARES = 8, ROWS_AHEAD = 2 };
 
 typedef struct Stream {
     const Op *access;
@@ -68,7 +68,8 @@ static void find_in_region(Cpu *k, const Region *region) {
         int64_t row_bytes = (int64_t)access_bytes(op) << rows.bits;
         int line_bits = log2_ceil((uint64_t)row_bytes / CACHE_LINE), row_bits = rows.order.bits - rows.bits;
         int64_t bytes = (int64_t)CACHE_LINE << (line_bits + row_bits);
-        if (rows.consecutive && bytes >= SMALLEST_BYTES && bytes <= LARGEST_BYTES) {
+        bool wanders = rows.indirect && op->code != OP_LOAD;
+        if (rows.consecutive && !wanders && bytes >= SMALLEST_BYTES && bytes <= LARGEST_BYTES) {
             Stream stream = {op, row_bits, line_bits, 8 * HISTORY_WORDS * (int64_t)k->streams.count, NULL};
             PUSH(&k->c->s, k->streams, tp_copy(&k->c->s, &stream, sizeof stream));
             count++;
@@ -194,4 +195,24 @@ void cpu_prefetch(Cpu *k) {
     for (int i = 0; trip && i < k->streams.count; i++)
         if (k->streams.at[i]->access->parent == op->parent)
             prefetch_share(k, k->streams.at[i], share, trip, trips);
+}
+
+/* ---- Within one access ---- */
+
+Reg cpu_row_ahead(Cpu *k, const Op *access, const Rows *rows, const Place *row) {
+    int bits = rows->order.bits - rows->bits;
+    if (!bits || !rows->consecutive || !feature_on(k->c, FEATURE_PREFETCH))
+        return NULL;
+    Reg number = with_int(k->e, LLVMAdd, k->scope->index, ROWS_AHEAD);
+    number = emit_intrinsic(k->e, "llvm.umin", 2, REGS(number, emit_i64(k->e, (1 << bits) - 1)));
+    Place later = cpu_without_lanes(row);
+    cpu_bind(&later, &rows->order, rows->bits, bits, cpu_add_counter(k, number, bits));
+    return cpu_evaluate(k, access->operands[ACCESS_POINTER], &later);
+}
+
+void cpu_prefetch_row(Cpu *k, const Op *access, Reg ahead, int lane_bits) {
+    if (!ahead)
+        return;
+    Reg along = with_int(k->e, LLVMMul, k->scope->index, (int64_t)access_bytes(access) << lane_bits);
+    cpu_ask_for(k, cpu_advance(k, cpu_pointer(k, ahead), along), true);
 }
