@@ -26,7 +26,8 @@ export PYTHONPATH="$PWD/$build/python"
 if [ "$mode" = sanitize ]; then
     # Python keeps memory until it exits, so leaks are left to the tests of memory use. pytest must leave the standard
     # error alone, or a report would die with the process.
-    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=6 UBSAN_OPTIONS=print_stacktrace=1 \
+    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=6:handle_segv=0 \
+        UBSAN_OPTIONS=print_stacktrace=1 \
         LD_PRELOAD="$(${CC:-cc} -print-file-name=libasan.so) $(${CC:-cc} -print-file-name=libstdc++.so)" \
         PYTHONMALLOC=malloc "$python" -m pytest -q --capture=sys "$@"
 else

@@ -282,7 +282,7 @@ static void lower_op(Lower *l, Op *op) {
 static void lower_ops_before(Lower *l, Region *region, const Op *end) {
     for (Op *op = region->first; op != end; op = op->next)
         if (!l->state->on_demand[op->id]) {
-            l->e.loc = op->loc;
+            emit_locate(&l->e, op->loc);
             lower_op(l, op);
         }
 }
@@ -311,7 +311,7 @@ void lower_scalar_region(Lower *l, Region *region, const Reg *args, Reg *results
             results[i] = lower_scalar(l, last->operands[i]);
     }
     lower_leave(l);
-    l->e.loc = owner->loc;
+    emit_locate(&l->e, owner->loc);
 }
 
 void lower_kernel(const Emit *e) {

@@ -5,6 +5,8 @@
 #include "sim/floats.h"
 #include "sim/lexer.h"
 
+#include <stdlib.h>
+
 typedef enum SymbolKind {
     SYMBOL_REGISTER,
     SYMBOL_RANGE,
@@ -474,6 +476,18 @@ static void skip_through(Parser *p, const char *mark) {
     lex_expect(&p->x, mark);
 }
 
+/* Undoes the %XX of lower/line_info.c, in place. */
+static char *unescaped(char *path) {
+    char *to = path;
+    for (const char *from = path; *from; from++) {
+        bool escape = *from == '%' && strspn(from + 1, "0123456789ABCDEF") >= 2;
+        *to++ = escape ? (char)strtol((char[]){from[1], from[2], 0}, NULL, 16) : *from;
+        from += escape ? 2 : 0;
+    }
+    *to = 0;
+    return path;
+}
+
 static void parse_file(Parser *p, Token directive) {
     uint32_t number = parse_size(p);
     Token path = lex_take(&p->x);
@@ -481,7 +495,7 @@ static void parse_file(Parser *p, Token directive) {
         fail_at(p, path, "is not a path");
     while ((uint32_t)p->program->files.count <= number)
         PUSH(p->s, p->program->files, NULL);
-    p->program->files.at[number] = tp_copy(p->s, path.text + 1, path.length - 2);
+    p->program->files.at[number] = unescaped(tp_copy(p->s, path.text + 1, path.length - 2));
     lex_skip_line(&p->x, directive.line);
 }
 

@@ -64,6 +64,7 @@ def test_threads_compile_and_launch_one_kernel_at_once():
     assert [tilepy.stats()[name] - before[name] for name in ("compiles", "launches")] == [4, 8 * 24]
 
 
+@sanitized
 def test_a_fork_at_any_time_can_compile_and_launch():
     program = """
 import signal, threading

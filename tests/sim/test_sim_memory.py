@@ -48,8 +48,8 @@ def test_a_read_only_array_is_not_written():
 
 
 def test_a_fault_names_the_source_line():
-    message = fault('.file 1 "kernel.py"\n.loc 1 12 5\nld.global.u32 r0, [x+4096];')
-    assert "kernel.py:12:5" in message and "`ld.global.u32`" in message
+    message = fault('.file 1 "k%C3%A9rnel%25.py"\n.loc 1 12 5\nld.global.u32 r0, [x+4096];')
+    assert "kérnel%.py:12:5" in message and "`ld.global.u32`" in message
 
 
 EXCHANGE = """
