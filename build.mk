@@ -23,7 +23,7 @@ FLAGS := -std=gnu11 $(OPT) -fPIC -fvisibility=hidden -Wall -Wextra -Wshadow $(WE
 # conda-forge's LLVM may need a newer libstdc++ than the system has, so the archive installed beside it is linked in.
 CXX_LIBRARY := $(or $(lastword $(wildcard $(LLVM_LIB)/gcc/*/*/libstdc++.a)),-lstdc++)
 ZSTD_LIBRARY := $(or $(wildcard $(LLVM_LIB)/libzstd.a),-lzstd)
-LLVM_LIBRARIES = -L$(LLVM_LIB) $(filter-out -lPolly%,$(shell $(LLVM_CONFIG) --link-static --libs nvptx nativecodegen orcjit passes linker bitreader irreader))
+LLVM_LIBRARIES = -L$(LLVM_LIB) $(filter-out -lPolly%,$(shell $(LLVM_CONFIG) --link-static --libs nvptx amdgpucodegen amdgpuasmparser nativecodegen orcjit passes linker bitreader irreader))
 LINKER := $(if $(wildcard $(LLVM_BIN)/ld.lld),-B$(LLVM_BIN) -fuse-ld=lld)
 
 # The disk cache is keyed on this, so it covers all that decides the generated code.

@@ -19,7 +19,8 @@ static Precision read_precision(Walk *w, Val **args) {
     if (asked->kind == V_OBJECT && PyUnicode_Check(asked->object))
         asked = val_object(w, CALL(GET(asked->object, "lower")));
     return (Precision)need_option(w, asked, preset ? "TRITON_F32_DEFAULT" : "input_precision",
-                                  OPTIONS("ieee", "tf32", "tf32x3", "bf16x3", "bf16x6"), TF32);
+                                  OPTIONS("ieee", "tf32", "tf32x3", "bf16x3", "bf16x6"),
+                                  target_is_amd(w->c->target) ? IEEE : TF32);
 }
 
 static const Type *result_shape(Walk *w, const Type *a, const Type *b) {

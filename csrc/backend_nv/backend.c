@@ -48,12 +48,6 @@ Reg nv_shared_address(Lower *l, Reg offset, int constant) {
     return constant ? LLVMBuildAdd(e->b, address, emit_i32(e, constant), "") : address;
 }
 
-static void add_text_attribute(Emit *e, unsigned index, const char *key, const char *value) {
-    LLVMAddAttributeAtIndex(
-        e->function, index,
-        LLVMCreateStringAttribute(e->context, key, (unsigned)strlen(key), value, (unsigned)strlen(value)));
-}
-
 static unsigned attribute_kind(const char *name) {
     return LLVMGetEnumAttributeKindForName(name, strlen(name));
 }
@@ -63,9 +57,9 @@ static void set_launch_bounds(Lower *l) {
     const Op *roles = flow_roles(c);
     int registers = roles ? residency_registers(c, roles, (int)MAX(roles->attr[ROLES_BLOCKS], 1)).entry
                           : MAX(c->options.max_registers, c->register_goal);
-    add_text_attribute(&l->e, LLVMAttributeFunctionIndex, "nvvm.reqntid", tp_format(&c->s, "%d", c->plan.threads));
+    emit_text_attribute(&l->e, LLVMAttributeFunctionIndex, "nvvm.reqntid", tp_format(&c->s, "%d", c->plan.threads));
     if (registers)
-        add_text_attribute(&l->e, LLVMAttributeFunctionIndex, "nvvm.maxnreg", tp_format(&c->s, "%d", registers));
+        emit_text_attribute(&l->e, LLVMAttributeFunctionIndex, "nvvm.maxnreg", tp_format(&c->s, "%d", registers));
 }
 
 static void declare_function(Lower *l, Reg *params) {
@@ -95,7 +89,7 @@ static void declare_function(Lower *l, Reg *params) {
                                     LLVMCreateTypeAttribute(e->context, attribute_kind("byval"), bytes));
             LLVMAddAttributeAtIndex(e->function, index,
                                     LLVMCreateEnumAttribute(e->context, attribute_kind("align"), 64));
-            add_text_attribute(e, index, "nvvm.grid_constant", "");
+            emit_text_attribute(e, index, "nvvm.grid_constant", "");
             l->own->maps[i - first_map] = param;
         }
     }

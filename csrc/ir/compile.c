@@ -3,11 +3,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+enum { NVIDIA_FEATURES = FEATURE_ROLES | FEATURE_REALIGN | FEATURE_PREFETCH };
+
 Compile *compile_new(const Target *target, const Options *options) {
     Compile *c = calloc(1, sizeof *c);
     if (c) {
         c->target = target;
         c->options = *options;
+        c->options.disabled |= target_is_amd(target) ? NVIDIA_FEATURES : 0;
     }
     return c;
 }

@@ -7,6 +7,9 @@
 #include "ir/ir.h"
 #include "ir/plan.h"
 
+/* AMD's families come in the order of their age. */
+typedef enum Family { NOT_AMD, CDNA2, CDNA3, CDNA4, RDNA3, RDNA4 } Family;
+
 typedef struct Target {
     const char *name;              /* "sm_90" */
     const char *processor;         /* LLVM's and the assembler's: "sm_90a" */
@@ -20,12 +23,17 @@ typedef struct Target {
     bool warp_reductions;          /* redux */
     const struct Backend *backend; /* lower/lower.h */
     const struct Machine *machine; /* lower/machine.h */
+    Family family;
 } Target;
 /* These know the GPUs; backend_cpu/targets.h has the others. */
 const Target *target_find(const char *name); /* NULL if unknown */
 const Target *target_at(int index);          /* NULL past the last */
 static inline bool target_is_cpu(const Target *target) {
     return !target->backend;
+}
+
+static inline bool target_is_amd(const Target *target) {
+    return target->family != NOT_AMD;
 }
 
 /* Optimisations that can be switched off, by TILEPY_DISABLE=name,name or by a failed guard. X(code, name) */
@@ -68,6 +76,9 @@ typedef enum Feature {
 #undef X
 } Feature;
 
+/* What LLVM makes of the IR for an AMD GPU. Each takes a run of its code generator. */
+typedef enum Output { OUTPUT_CODE_OBJECT, OUTPUT_LISTING, OUTPUT_NONE } Output;
+
 typedef struct Options {
     int num_warps, num_stages, num_ctas;
     int max_registers; /* 0: no limit */
@@ -78,6 +89,8 @@ typedef struct Options {
     bool verify;                                               /* after every pass */
     uint32_t disabled;                                         /* Features */
     const char *dump_folder, *assembler_path, *libdevice_path; /* each may be NULL */
+    int waves_per_unit, matrix_size, k_pack;                   /* for AMD GPUs; 0: the compiler chooses */
+    Output output;
 } Options;
 
 /* What the launcher knows of a run-time parameter; the parameter itself is an argument of the kernel's region. */

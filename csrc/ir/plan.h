@@ -66,6 +66,7 @@ typedef struct Plan {
     /* The kernel may start before the one ahead of it in the stream has finished, so it must wait for that one
      * (SPECIAL_GRID_WAIT) before it touches global memory. `launch_pdl` has the same effect on the launch. */
     bool dependent;
+    bool reports; /* on an AMD GPU: a last parameter points to a ReportBuffer (backend_amd/report.h) */
     int node_count, guard_count, map_count;
     PlanNode nodes[MAX_PLAN_NODES];
     Guard guards[MAX_GUARDS];

@@ -185,20 +185,26 @@ PyObject *compilation_optimize(PyObject *Py_UNUSED(module), PyObject *args, PyOb
                             "dump",
                             "ptxas",
                             "libdevice",
+                            "waves_per_eu",
+                            "matrix_instr_nonkdim",
+                            "kpack",
+                            "output",
                             NULL};
     Job job = {0};
     Options o = {.verify = settings_flag("TILEPY_VERIFY")};
     const char *target_name;
     unsigned changes;
-    int debug, fuse, dependent, cooperative, line_info;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOO!sIiiiipppppzzz", names, &job.function, &job.arguments,
+    int debug, fuse, dependent, cooperative, line_info, output = OUTPUT_CODE_OBJECT;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOO!sIiiiipppppzzz|iiii", names, &job.function, &job.arguments,
                                      &PyList_Type, &job.dependencies, &target_name, &changes, &o.num_warps,
                                      &o.num_stages, &o.num_ctas, &o.max_registers, &debug, &fuse, &dependent,
-                                     &cooperative, &line_info, &o.dump_folder, &o.assembler_path, &o.libdevice_path))
+                                     &cooperative, &line_info, &o.dump_folder, &o.assembler_path, &o.libdevice_path,
+                                     &o.waves_per_unit, &o.matrix_size, &o.k_pack, &output))
         return NULL;
     const Target *target = settings_target(target_name);
     if (!target)
         return NULL;
+    o.output = (Output)output;
     o.debug = debug;
     o.fuse_multiply_add = fuse;
     o.dependent_launch = dependent;

@@ -6,7 +6,7 @@
 #include "launcher/settings.h"
 
 /* Launch options. Those before OPTION_STREAM are part of the key. */
-enum { OPTION_STREAM = 8, OPTION_IGNORED, OPTION_COUNT, UNSET = -1 };
+enum { OPTION_STREAM = 11, OPTION_IGNORED, OPTION_COUNT, UNSET = -1 };
 static const char *const option_names[] = {
     "num_warps",
     "num_stages",
@@ -16,11 +16,11 @@ static const char *const option_names[] = {
     "launch_cooperative_grid",
     "launch_pdl",
     "debug",
-    "_stream",
-    /* Triton's, for other vendors or with no effect here. */
     "waves_per_eu",
     "matrix_instr_nonkdim",
     "kpack",
+    "_stream",
+    /* Triton's, for other vendors or with no effect here. */
     "schedule_hint",
     "instruction_sched_variant",
     "grf_mode",
@@ -46,9 +46,9 @@ typedef struct KeyTail {
     const Target *target;
     uint32_t disabled;
     uint16_t debug, simulated;
-    int32_t options[OPTION_STREAM];
+    int32_t options[OPTION_STREAM], unused;
 } KeyTail;
-_Static_assert(sizeof(KeyTail) == 48 && sizeof(KeyTail) <= KEY_TAIL_BYTES, "a key has no padding");
+_Static_assert(sizeof(KeyTail) == 64 && sizeof(KeyTail) <= KEY_TAIL_BYTES, "a key has no padding");
 
 typedef struct Dispatcher {
     PyObject ob_base;
@@ -274,7 +274,7 @@ static PyObject *launch_gathered(Dispatcher *d, PyObject *kernel, const Call *ca
 
 static PyObject *dispatch(Dispatcher *d, PyObject *kernel, const Call *call) {
     PyObject *bound[MAX_PARAMETERS], *options[OPTION_COUNT] = {0};
-    KeyTail tail;
+    KeyTail tail = {0};
     if ((PyList_Size(d->hooks) && run_hooks(d, call) < 0) || bind(d, call, bound, options) < 0 ||
         read_options(options, &tail) < 0)
         return NULL;

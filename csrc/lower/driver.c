@@ -219,9 +219,14 @@ static void run_llvm(void *data) {
     if (target_is_cpu(c->target)) {
         generate(d, LLVMObjectFile, &c->binary);
         dump(c, "o", &c->binary);
-    } else {
+    } else if (!target_is_amd(c->target) || c->options.output == OUTPUT_LISTING) {
         generate(d, LLVMAssemblyFile, &c->assembly);
-        dump(c, "ptx", &c->assembly);
+        dump(c, target_is_amd(c->target) ? "amdgcn" : "ptx", &c->assembly);
+    } else if (c->options.output == OUTPUT_CODE_OBJECT) {
+        generate(d, LLVMObjectFile, &c->binary);
+        dump(c, "o", &c->binary);
+        c->target->machine->link(c);
+        dump(c, "hsaco", &c->binary);
     }
 }
 
@@ -233,7 +238,8 @@ void driver_set_up(void) {
 static void emit_once(Compile *c) {
     allocation_check_headroom(c);
     driver_set_up();
-    struct Assembler *assembler = target_is_cpu(c->target) ? NULL : c->target->machine->start_assembler(c);
+    const Machine *machine = c->target->machine;
+    struct Assembler *assembler = machine->start_assembler ? machine->start_assembler(c) : NULL;
     c->symbol = symbol_of(c);
     Driver *d = NEW(&c->s, Driver);
     d->c = c;
@@ -244,13 +250,13 @@ static void emit_once(Compile *c) {
     if (!done)
         tp_rethrow(&c->s);
     if (assembler)
-        c->target->machine->assemble(assembler);
+        machine->assemble(assembler);
 }
 
 /* Given no limit, ptxas spills a little to fit one more block. That loses more than it gains. */
 static bool grant_registers(Compile *c) {
     int most = MIN(REGISTER_FILE / c->plan.threads, MOST_REGISTERS);
-    if (c->options.max_registers || flow_roles(c) || c->registers >= most)
+    if (target_is_amd(c->target) || c->options.max_registers || flow_roles(c) || c->registers >= most)
         return false;
     c->options.max_registers = most;
     return true;

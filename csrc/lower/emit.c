@@ -91,6 +91,12 @@ static void add_attribute(Emit *e, Reg call, const char *name) {
     LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, LLVMCreateEnumAttribute(e->context, kind, 0));
 }
 
+void emit_text_attribute(Emit *e, unsigned index, const char *key, const char *value) {
+    LLVMAddAttributeAtIndex(
+        e->function, index,
+        LLVMCreateStringAttribute(e->context, key, (unsigned)strlen(key), value, (unsigned)strlen(value)));
+}
+
 Reg emit_asm(Emit *e, const char *text, const char *constraints, LLVMTypeRef result, int count, Reg *args,
              bool ordered) {
     LLVMTypeRef type = signature(e, result, count, args);

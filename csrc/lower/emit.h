@@ -26,12 +26,17 @@ LLVMTypeRef emit_type(Emit *e, Scalar scalar);
 Reg emit_const(Emit *e, Scalar scalar, int64_t bits);
 Reg emit_i32(Emit *e, int64_t value);
 Reg emit_i64(Emit *e, int64_t value);
+static inline bool emit_is_true(Reg x) {
+    return LLVMIsAConstantInt(x) && !LLVMIsNull(x);
+}
 #define REGS(...) ((Reg[]){__VA_ARGS__})
 /* Calls an intrinsic, given with its full suffix, or an external function; declares it on first use. */
 Reg emit_call(Emit *e, const char *name, LLVMTypeRef result, int count, Reg *args);
 /* Inline assembly. An ordered one has side effects and is convergent; any other is a function of its operands. */
 Reg emit_asm(Emit *e, const char *text, const char *constraints, LLVMTypeRef result, int count, Reg *args,
              bool ordered);
+/* Of the function, or of its parameter `index` - 1. */
+void emit_text_attribute(Emit *e, unsigned index, const char *key, const char *value);
 LLVMTypeRef emit_struct_of(Emit *e, LLVMTypeRef member, int count);
 /* `count` values as one integer of their total width, at most 64 bits, the first lowest; and back. i1 takes a byte. */
 Reg emit_pack(Emit *e, Scalar scalar, int count, const Reg *values);

@@ -107,6 +107,15 @@ Slice lower_shared_slice(Lower *l, Scalar scalar, const Layout *layout, const Bi
                          uint32_t index);
 Reg slice_element(const Slice *slice, uint32_t offset); /* by the whole tile's offset */
 
+/* ---- debug.c ---- */
+
+enum { MAX_PRINT_ARGS = 3 + MAX_RANK + 1 };
+/* Calls `write` for each line of a print, with a format for printf, its i32, i64 or f64 arguments, and `buffer`. */
+typedef void LineWriter(Emit *e, const char *format, int count, Reg *args, Reg buffer);
+void lower_print_lines(Lower *l, const Op *op, LineWriter *write, Reg buffer);
+/* Whether this thread is one that must report the assert. */
+Reg lower_assert_fails(Lower *l, const Op *op);
+
 /* ---- One op each ----
  * The layouts pass promises these:
  *   convert     the operand and the result have any two layouts;

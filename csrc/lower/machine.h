@@ -19,6 +19,8 @@ typedef struct Machine {
     /* Only for CPUs, which have no assembler: LLVM itself makes c->binary, an object file. */
     void (*lower)(Emit *e);
     const char *passes;
+    /* Only for AMD GPUs: makes c->binary, an object file, loadable, and reads its use of registers. */
+    void (*link)(Compile *c);
 
     Reg (*estimate)(Emit *e, Estimate function, Reg x);
     /* The f32 quotient within 2 units in the last place, for all operands. */

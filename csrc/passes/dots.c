@@ -24,7 +24,7 @@ static bool unit_takes(const Compile *c, Scalar scalar) {
 Unit dot_unit(const Compile *c, const Op *dot) {
     const Type *a = dot->operands[0]->type, *result = dot->results[0]->type;
     int rows = result->shape[a->rank - 2], columns = result->shape[a->rank - 1], depth = a->shape[a->rank - 1];
-    if (a->scalar == TY_F64 || (a->scalar == TY_F32 && !dot->attr[DOT_TF32]) ||
+    if (target_is_amd(c->target) || a->scalar == TY_F64 || (a->scalar == TY_F32 && !dot->attr[DOT_TF32]) ||
         (scalar_is_int(a->scalar) && a->scalar != TY_I8) || rows < 16 || columns < 8 ||
         depth * scalar_bytes(a->scalar) < 32)
         return UNIT_FMA;

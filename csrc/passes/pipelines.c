@@ -242,6 +242,8 @@ void compile_optimize(Compile *c) {
         ir_print(c, &c->ttir, PRINT_FACTS);
         (target_is_cpu(c->target) ? run_cpu_passes : lay_out)(c);
     }
+    c->plan.reports =
+        target_is_amd(c->target) && (flow_contains(c->kernel, OP_PRINT) || flow_contains(c->kernel, OP_ASSERT));
     /* A CPU's lowering still reads the facts, and its errors name source lines. */
     ir_print(c, &c->ttgir, target_is_cpu(c->target) ? PRINT_FACTS | PRINT_LOCS : 0);
 }

@@ -381,7 +381,7 @@ static void consume(const Rings *r, const Batch *batch, const Ring *ring) {
 }
 
 void pass_rings(Compile *c) {
-    if (!feature_on(c, FEATURE_PIPELINE))
+    if (!feature_on(c, FEATURE_PIPELINE) || target_is_amd(c->target))
         return;
     Rings r = {.c = c, .roles = roles_wanted(c), .users = ir_users(c), .roots = roots_find(c), .spans = flow_spans(c)};
     r.written = flow_written(c->kernel, r.roots, r.users);

@@ -14,7 +14,7 @@ enum {
     THREAD_LIMIT = 192 * 4,
     BLOCK_GOAL = 64 << 10, /* so that some blocks load while others compute */
     THREAD_GOAL = 64 * 4,
-    MOST_WARPS = 32,
+    MOST_THREADS = 1024,
     USUAL_CLUSTER = 8,
     LARGEST_CLUSTER = 16, /* of data-centre chips, which have over 200 KB of shared memory */
     SHORTEST_AXIS = 2048, /* no tile has two axes this long */
@@ -225,7 +225,7 @@ void pass_spread(Compile *c) {
         return;
     }
     int warps = power_of_two_parts(peak / s.parts, THREAD_GOAL << c->target->lane_bits);
-    c->options.num_warps = MIN(warps, MOST_WARPS);
+    c->options.num_warps = MIN(warps, MOST_THREADS >> c->target->lane_bits);
     c->plan.threads = c->options.num_warps << c->target->lane_bits;
     compile_remark(c, c->kernel->loc, "%d KB of live tiles are spread over %d block%s of %d warps", (int)(peak >> 10),
                    s.parts, s.parts > 1 ? "s" : "", c->options.num_warps);

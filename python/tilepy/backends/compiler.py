@@ -4,14 +4,20 @@ from typing import NamedTuple
 
 
 class GPUTarget(NamedTuple):
-    """Such as `GPUTarget("cuda", 90, 32)` or `GPUTarget("cpu", "avx2", 32)`."""
+    """Such as `GPUTarget("cuda", 90, 32)`, `GPUTarget("hip", "gfx942", 64)` or `GPUTarget("cpu", "avx2", 32)`."""
 
     backend: str
     arch: int | str
     warp_size: int
 
 
+def _warp_size_of(name: str) -> int:
+    return 64 if name.startswith("gfx9") else 32
+
+
 def _target_named(name: str) -> GPUTarget:
+    if name.startswith("gfx"):
+        return GPUTarget("hip", name, _warp_size_of(name))
     if name.startswith("cpu_"):
         return GPUTarget("cpu", name.removeprefix("cpu_"), 32)
     return GPUTarget("cuda", int(name.removeprefix("sm_")), 32)

@@ -10,9 +10,12 @@ from typing import Any, NamedTuple
 
 from .. import _cache, _core, _tools
 from .._arguments import Description
+from ..backends.compiler import _warp_size_of
 from ..runtime.errors import OutOfResources
 
-_MOST_THREADS, _WARP_SIZE = 1024, 32
+_MOST_THREADS = 1024
+_AMD_OPTIONS = ("waves_per_eu", "matrix_instr_nonkdim", "kpack")
+_CODE_OBJECT, _LISTING, _NO_CODE = range(3)  # Output, in csrc/ir/compile.h
 
 
 class Options(NamedTuple):
@@ -24,6 +27,9 @@ class Options(NamedTuple):
     launch_cooperative_grid: bool = False
     launch_pdl: bool = False
     debug: bool = False
+    waves_per_eu: int = 0
+    matrix_instr_nonkdim: int = 0
+    kpack: int = 0
 
 
 class Request(NamedTuple):
@@ -33,10 +39,15 @@ class Request(NamedTuple):
     options: Options
     changes: int  # the features that are off, and whether the grid is flat
     simulated: bool  # then the code has source lines, and no cubin
+    listing: bool = False  # for an AMD GPU: the assembly text in place of the code object
 
     @property
     def on_cpu(self) -> bool:
         return self.target.startswith("cpu")
+
+    @property
+    def on_amd(self) -> bool:
+        return self.target.startswith("gfx")
 
 
 class Built(NamedTuple):
@@ -50,14 +61,18 @@ def switched_on(name: str) -> bool:
     return os.environ.get(name, "0") not in ("", "0")
 
 
-def checked_options(given: dict[str, Any]) -> Options:
+def checked_options(given: dict[str, Any], target: str) -> Options:
+    if not target.startswith("gfx"):
+        given = {name: value for name, value in given.items() if name not in _AMD_OPTIONS}
     defaults = Options._field_defaults
     options = Options(**{name: type(defaults[name])(value) for name, value in given.items()})
     for name, count in (("num_warps", options.num_warps), ("num_ctas", options.num_ctas)):
         if count < 1 or count & (count - 1):
             raise ValueError(f"{name} must be a power of two, not {count}")
-    if options.num_warps * _WARP_SIZE > _MOST_THREADS:
-        raise OutOfResources(options.num_warps * _WARP_SIZE, _MOST_THREADS, "threads")
+    if options.matrix_instr_nonkdim not in (0, 16, 32):
+        raise ValueError(f"matrix_instr_nonkdim must be 0, 16 or 32, not {options.matrix_instr_nonkdim}")
+    if (threads := options.num_warps * _warp_size_of(target)) > _MOST_THREADS:
+        raise OutOfResources(threads, _MOST_THREADS, "threads")
     if switched_on("TILEPY_DEBUG") or switched_on("TRITON_DEBUG"):
         return options._replace(debug=True)
     return options
@@ -68,10 +83,12 @@ def build(request: Request) -> Built:
     if dump:
         with suppress(OSError):
             os.makedirs(dump, exist_ok=True)
-    on_gpu = not request.on_cpu
-    line_info = request.simulated or (on_gpu and switched_on("TILEPY_LINE_INFO"))
-    ptxas = _tools.find_ptxas() if on_gpu and (not request.simulated or switched_on("TILEPY_ASSEMBLE")) else None
-    libdevice = _tools.find_libdevice() if on_gpu else None
+    on_nvidia = not (request.on_cpu or request.on_amd)
+    line_info = request.simulated or (not request.on_cpu and switched_on("TILEPY_LINE_INFO"))
+    assembles = not request.simulated or switched_on("TILEPY_ASSEMBLE")
+    ptxas = _tools.find_ptxas() if on_nvidia and assembles else None
+    libdevice = _tools.find_libdevice() if on_nvidia else None
+    output = _LISTING if request.listing else _CODE_OBJECT if assembles else _NO_CODE
     read: list[tuple[Any, str | None, object]] = []
     compilation, outputs = _core.optimize(
         request.function,
@@ -84,8 +101,11 @@ def build(request: Request) -> Built:
         dump=dump,
         ptxas=ptxas,
         libdevice=libdevice,
+        output=output,
     )
-    in_the_ir: dict[str, Any] = dict.fromkeys(["num_stages"] if on_gpu else ["num_stages", "num_warps", "num_ctas"], 0)
+    in_the_ir: dict[str, Any] = dict.fromkeys(
+        ["num_stages", "num_warps", "num_ctas"] if request.on_cpu else ["num_stages"], 0
+    )
     digest = _cache.digest_of(
         _core.BUILD_ID,
         request.function.__name__,
@@ -95,6 +115,7 @@ def build(request: Request) -> Built:
         tuple(request.options._replace(**in_the_ir)),
         request.changes,
         line_info,
+        output,
         _tools.identity(ptxas),
         _tools.identity(libdevice),
     )

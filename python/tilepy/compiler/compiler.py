@@ -38,6 +38,9 @@ class KernelMetadata(NamedTuple):
     warp_size: int = 32
     global_scratch_size: int = 0
     global_scratch_align: int = 1
+    waves_per_eu: int = 0
+    matrix_instr_nonkdim: int = 0
+    kpack: int = 0
 
 
 class Remark(NamedTuple):
@@ -64,11 +67,24 @@ class _Stages(dict[str, Any]):
         return self[stage]
 
 
+class _AmdStages(dict[str, Any]):
+    """Makes the listing, which takes another run of LLVM's code generator, when it is first asked for."""
+
+    makers: dict[str, Callable[[], Any]]
+
+    def __missing__(self, stage: str) -> Any:
+        self[stage] = self.makers[stage]()
+        return self[stage]
+
+    def __contains__(self, stage: object) -> bool:
+        return stage in self.makers or super().__contains__(stage)
+
+
 class CompiledKernel(_core.Program):
     """One specialization of a kernel, compiled for one target.
 
-    `asm` holds the stages "ttir", "ttgir", "llir", "ptx", "cubin" and "sass"; for the CPU, the first three
-    and "o", the object file. `kernel[grid](*arguments)` launches it
+    `asm` holds the stages "ttir", "ttgir", "llir", "ptx", "cubin" and "sass"; for an AMD GPU, the first three, "amdgcn"
+    and "hsaco"; for the CPU, the first three and "o", the object file. `kernel[grid](*arguments)` launches it
     again with the same compile-time values and options.
     """
 
@@ -128,6 +144,13 @@ class CompiledKernel(_core.Program):
         code = self._code
         if self._request.on_cpu:
             return {"ttir": self._outputs["ttir"], "ttgir": self._outputs["ttgir"], "llir": code.llir, "o": code.cubin}
+        if self._request.on_amd:
+            made = _AmdStages(ttir=self._outputs["ttir"], ttgir=self._outputs["ttgir"], llir=code.llir)
+            listing = self._request._replace(simulated=False, listing=True)
+            made.makers = {"amdgcn": lambda: build(listing).code().ptx, "hsaco": lambda: self._assembled.cubin}
+            if code.cubin:
+                made["hsaco"] = code.cubin
+            return made
         stages = _Stages(ttir=self._outputs["ttir"], ttgir=self._outputs["ttgir"], llir=code.llir, ptx=code.ptx)
         stages.assembled = lambda: self._assembled
         if code.cubin:
@@ -148,7 +171,10 @@ class CompiledKernel(_core.Program):
         fields = request.options._asdict() | self._plan_summary()
         fields["maxnreg"] = request.options.maxnreg or None
         disabled = tuple(name for bit, name in enumerate(_core.FEATURES) if request.changes >> bit & 1)
-        return KernelMetadata(self._code.symbol, self.hash, _target_named(request.target), disabled=disabled, **fields)
+        target = _target_named(request.target)
+        return KernelMetadata(
+            self._code.symbol, self.hash, target, disabled=disabled, warp_size=target.warp_size, **fields
+        )
 
     @cached_property
     def remarks(self) -> list[Remark]:

@@ -180,7 +180,7 @@ class JITFunction(_core.RunsKernel, KernelInterface[T]):
         from ..compiler._build import Options, Request, checked_options
 
         given = {name: value for name, value in options.items() if name in Options._fields and value is not None}
-        chosen = checked_options({"debug": bool(self.debug)} | given)
+        chosen = checked_options({"debug": bool(self.debug)} | given, target)
         _compiled_kernels.add(self)
         return CompiledKernel(Request(self, tuple(descriptions), target, chosen, _core.disabled_features(), simulated))
 

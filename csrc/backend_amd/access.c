@@ -1,0 +1,154 @@
+/* Loads and stores on global memory. */
+#include "backend_amd/amd.h"
+#include "lower/exchange.h"
+
+enum { MAX_WORDS = 4, MAX_VECTOR = 16 };
+
+Reg amd_gather(Emit *e, int count, const Reg *values) {
+    if (count == 1)
+        return values[0];
+    Reg vector = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(values[0]), (unsigned)count));
+    for (int i = 0; i < count; i++)
+        vector = LLVMBuildInsertElement(e->b, vector, values[i], emit_i32(e, i), "");
+    return vector;
+}
+
+void amd_scatter(Emit *e, int count, Reg vector, Reg *values) {
+    for (int i = 0; i < count; i++)
+        values[i] = count == 1 ? vector : LLVMBuildExtractElement(e->b, vector, emit_i32(e, i), "");
+}
+
+Reg amd_pack(Lower *l, Scalar scalar, int count, const Reg *elements) {
+    if (count * scalar_bytes(scalar) < 4)
+        return emit_pack(&l->e, scalar, count, elements);
+    Reg words[2 * MAX_WORDS];
+    words_pack(l, scalar, count, elements, words);
+    return amd_gather(&l->e, word_count(scalar, count), words);
+}
+
+static void unpack(const Access *a, int count, Reg packed, Reg *elements) {
+    if (count * a->bytes < 4) {
+        emit_unpack(a->e, a->scalar, count, packed, elements);
+        return;
+    }
+    Reg words[MAX_WORDS];
+    amd_scatter(a->e, word_count(a->scalar, count), packed, words);
+    words_unpack(a->l, a->scalar, count, words, elements);
+}
+
+Branch amd_if(Lower *l, Reg condition) {
+    Branch branch = {LLVMGetInsertBlock(l->e.b), NULL};
+    if (!emit_is_true(condition)) {
+        branch.end = emit_if(&l->e, condition);
+        lower_enter(l);
+    }
+    return branch;
+}
+
+Reg amd_end_if(Lower *l, Branch branch, Reg inside, Reg outside) {
+    if (!branch.end)
+        return inside;
+    lower_leave(l);
+    LLVMBasicBlockRef last = LLVMGetInsertBlock(l->e.b);
+    emit_end_if(&l->e, branch.end);
+    if (!inside)
+        return NULL;
+    Reg phi = emit_phi(&l->e, outside, branch.before);
+    emit_incoming(phi, inside, last);
+    return phi;
+}
+
+Reg amd_address(const Access *a, int element) {
+    Place place = access_place(a, element);
+    return LLVMBuildGEP2(a->e->b, a->e->i8, place.pointer, REGS(emit_i64(a->e, place.distance)), 1, "");
+}
+
+static bool is_streamed(const Op *op) {
+    return op->attr[ATTR_CACHE] == CACHE_CS;
+}
+
+static bool skips_caches(const Op *op) {
+    return op->attr[ATTR_VOLATILE] || op->attr[ATTR_CACHE] == CACHE_CV || op->attr[ATTR_CACHE] == CACHE_WT;
+}
+
+/* Stores `data`, or loads in its place, where the predicate holds. */
+static Reg transfer(const Access *a, int element, int count, Reg predicate, Reg data) {
+    Emit *e = a->e;
+    bool is_load = a->op->code == OP_LOAD;
+    if (LLVMIsNull(predicate))
+        return data;
+    Reg address = amd_address(a, element);
+    Branch branch = amd_if(a->l, predicate);
+    Reg access = is_load ? LLVMBuildLoad2(e->b, LLVMTypeOf(data), address, "") : LLVMBuildStore(e->b, data, address);
+    LLVMSetAlignment(access, (unsigned)(count * a->bytes));
+    LLVMSetVolatile(access, skips_caches(a->op));
+    if (is_streamed(a->op))
+        amd_set_metadata(e, access, "nontemporal", 1, (LLVMMetadataRef[]){LLVMValueAsMetadata(emit_i32(e, 1))});
+    return amd_end_if(a->l, branch, is_load ? access : NULL, data);
+}
+
+/* Moves the live parts of a vector that is only partly live. */
+static Reg transfer_parts(const Access *a, int first, Reg is_partial, Reg data) {
+    Reg elements[MAX_VECTOR];
+    unpack(a, a->vector, data, elements);
+    for (int i = 0; i < a->vector; i += a->mask_run) {
+        Reg live = access_both(a, is_partial, access_operand(a, ACCESS_MASK, first + i));
+        Reg part = transfer(a, first + i, a->mask_run, live, amd_pack(a->l, a->scalar, a->mask_run, elements + i));
+        if (a->op->code == OP_LOAD)
+            unpack(a, a->mask_run, part, elements + i);
+    }
+    return amd_pack(a->l, a->scalar, a->vector, elements);
+}
+
+static void mend_partial_vectors(const Access *a, Reg any_partial, const Reg *is_partial, Reg *data) {
+    int vectors = a->count / a->vector;
+    Reg *mended = NEW_ARRAY(&a->l->c->s, Reg, vectors);
+    Branch branch = amd_if(a->l, any_partial);
+    for (int v = 0; v < vectors; v++)
+        mended[v] = LLVMIsNull(is_partial[v]) ? data[v] : transfer_parts(a, v * a->vector, is_partial[v], data[v]);
+    LLVMBasicBlockRef last = LLVMGetInsertBlock(a->e->b);
+    amd_end_if(a->l, branch, NULL, NULL);
+    for (int v = 0; v < vectors && a->op->code == OP_LOAD; v++) {
+        data[v] = branch.end ? emit_phi(a->e, data[v], branch.before) : mended[v];
+        if (branch.end)
+            emit_incoming(data[v], mended[v], last);
+    }
+}
+
+static Reg packed_values(const Access *a, int first) {
+    Reg elements[MAX_VECTOR];
+    for (int i = 0; i < a->vector; i++)
+        elements[i] = access_operand(a, ACCESS_VALUE, first + i);
+    return amd_pack(a->l, a->scalar, a->vector, elements);
+}
+
+/* All whole vectors go first, so that they are in flight together; one branch then skips the rare rest. */
+void amd_lower_access(Lower *l, Op *op) {
+    const Access access = access_describe(l, op), *a = &access;
+    Emit *e = &l->e;
+    bool is_load = op->code == OP_LOAD;
+    int vectors = a->count / a->vector;
+    Reg active = !is_load || access_shares_result(a) ? lower_is_first_copy(l, op->layout) : emit_const(e, TY_I1, 1);
+    Reg *data = NEW_ARRAY(&l->c->s, Reg, vectors), *is_partial = NEW_ARRAY(&l->c->s, Reg, vectors);
+    Reg none = LLVMConstNull(e->i1), any_partial = none;
+    for (int v = 0; v < vectors; v++) {
+        int first = v * a->vector;
+        Coverage coverage = access_coverage(a, first);
+        data[v] = packed_values(a, first);
+        Reg moved = transfer(a, first, a->vector, access_both(a, coverage.all, active), data[v]);
+        data[v] = is_load ? moved : data[v];
+        is_partial[v] = none;
+        if (coverage.all != coverage.any) {
+            is_partial[v] = access_both(a, coverage.any, LLVMBuildNot(e->b, coverage.all, ""));
+            any_partial = any_partial == none ? is_partial[v] : binary(e, LLVMOr, any_partial, is_partial[v]);
+        }
+    }
+    if (any_partial != none)
+        mend_partial_vectors(a, access_both(a, any_partial, active), is_partial, data);
+    if (is_load) {
+        Reg *elements = NEW_ARRAY(&l->c->s, Reg, a->count);
+        for (int i = 0; i < a->count; i += a->vector)
+            unpack(a, a->vector, data[i / a->vector], elements + i);
+        access_define(a, elements);
+    }
+}

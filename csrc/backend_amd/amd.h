@@ -1,0 +1,56 @@
+/* The AMD back end: each function lowers one family of ops. It uses intrinsics and no inline assembly, so that the
+ * simulator can run its LLVM IR. */
+#ifndef TP_BACKEND_AMD_AMD_H
+#define TP_BACKEND_AMD_AMD_H
+
+#include "lower/access.h"
+#include "lower/arithmetic.h"
+
+enum { AMD_SHARED_SPACE = 3, AMD_CONSTANT_SPACE = 4, AMD_BUFFER_SPACE = 8 };
+
+typedef struct BackendState {
+    Reg reports; /* see report.h */
+} BackendState;
+
+static inline bool is_rdna(const Target *target) {
+    return target->family >= RDNA3;
+}
+
+/* ---- backend.c ---- */
+
+/* `scope` is LLVM's name: "workgroup", "agent", or "" for the system. */
+unsigned amd_scope(Emit *e, const char *scope);
+Reg amd_fence(Emit *e, LLVMAtomicOrdering order, const char *scope);
+void amd_set_metadata(Emit *e, Reg instruction, const char *kind, int count, LLVMMetadataRef *items);
+
+/* ---- lanes.c: hooks of the Backend ---- */
+
+Reg amd_shuffle(Lower *l, Reg word, Reg lane);
+Reg amd_shuffle_xor(Lower *l, Reg word, int mask);
+
+/* ---- access.c ---- */
+
+void amd_lower_access(Lower *l, Op *op); /* load, store */
+Reg amd_address(const Access *a, int element);
+/* Several values as one vector, or one as it is; and back. */
+Reg amd_gather(Emit *e, int count, const Reg *values);
+void amd_scatter(Emit *e, int count, Reg vector, Reg *values);
+/* Elements as an integer of up to 32 bits, or as a vector of i32. */
+Reg amd_pack(Lower *l, Scalar scalar, int count, const Reg *elements);
+
+/* Code between these two runs only where the condition holds. The second gives `inside` there and `outside` elsewhere,
+ * if they are not NULL. */
+typedef struct Branch {
+    LLVMBasicBlockRef before, end;
+} Branch;
+Branch amd_if(Lower *l, Reg condition);
+Reg amd_end_if(Lower *l, Branch branch, Reg inside, Reg outside);
+
+void amd_lower_atomic(Lower *l, Op *op); /* atomic, cas */
+void amd_lower_debug(Lower *l, Op *op);  /* print, assert */
+void amd_lower_mma(Lower *l, Op *op);
+
+/* code_object.c: see Machine. */
+void amd_link(Compile *c);
+
+#endif
