@@ -26,8 +26,12 @@ class Attention(Products):
 
     def forward_loop(self, q, state, rows, keys, depths, bounds, causal):
         (total, top, mass), (keys, header) = state, self.steps(keys, *bounds)
-        streams = [self.operand(q.dtype, depths[0], keys, flipped=0.85), self.operand(q.dtype, keys, depths[1])]
+        stored = self.paged(keys) if self.chance(0.15) else keys
+        streams = [self.operand(q.dtype, depths[0], stored, flipped=0.85), self.operand(q.dtype, stored, depths[1])]
         with self.trips(header, streams):
+            if self.chance(0.06):
+                self.emit(f"if tl.load({self.input('int32')} + {keys.start} + {rows.start}) > 1:")
+                self.emit(f"    {self.pick('continue', 'break')}")
             k, early = self.fetch(streams[0]), self.chance(0.3) and self.fetch(streams[1])
             scores = self.scores(q, k, rows, keys, causal)
             new_top = self.let("v", f"tl.maximum({top}, tl.max({scores}, 1))")
@@ -58,9 +62,8 @@ class Attention(Products):
         self.write(total, rows, depths[1])
         self.write_vector(f"{top} + {mass}", "float32", rows)
 
-    def backward(self, dtype, rows, others, depths):
-        k, v = (self.fetch(self.operand(dtype, rows, depth, flipped=0.05)) for depth in depths)
-        dk, dv = (self.zeros("float32", rows, depth) for depth in depths)
+    def backward_loop(self, k, v, dk, dv, rows, others, depths):
+        dtype = k.dtype
         causal = self.chance(0.4)
         others, header = self.steps(others, *[f"{rows.start} // {others.size} * {others.size}"] * causal)
         streams = [self.operand(dtype, others, depth, flipped=0.1) for depth in depths]
@@ -75,6 +78,12 @@ class Attention(Products):
             self.add_product(dk, ds, q)
             if add_to_dq:
                 add_to_dq(self.product(ds.but(f"tl.trans({ds.text})"), k).text, others, depths[0])
+
+    def backward(self, dtype, rows, others, depths):
+        k, v = (self.fetch(self.operand(dtype, rows, depth, flipped=0.05)) for depth in depths)
+        dk, dv = (self.zeros("float32", rows, depth) for depth in depths)
+        with self.sometimes(0.15, f"for head in range({self.number(2)}):"):
+            self.backward_loop(k, v, dk, dv, rows, others, depths)
         self.write(dk, rows, depths[0])
         self.write(dv, rows, depths[1])
 
@@ -96,8 +105,14 @@ class Attention(Products):
         self.axes = [self.tiles_in(rows)]
         if self.chance(0.4):
             self.add_batch(1)
-        block = self.let("m", self.pick("tl.program_id(0)", "tl.num_programs(0) - 1 - tl.program_id(0)"))
-        self.pick(self.forward, self.forward, self.backward)(dtype, rows.at(f"({block} * {rows.size})"), keys, depths)
+        header = f"for block in range(tl.program_id(0), {self.number(self.axes[0])}, tl.num_programs(0)):"
+        with self.sometimes(0.15, header):
+            if self.indent:
+                self.axes[0] = self.pick(1, 2)
+            else:
+                self.emit(f"block = {self.pick('tl.program_id(0)', 'tl.num_programs(0) - 1 - tl.program_id(0)')}")
+            direction = self.pick(self.forward, self.forward, self.backward)
+            direction(dtype, rows.at(f"(block * {rows.size})"), keys, depths)
         return "\n".join(self.lines)
 
 

@@ -62,12 +62,7 @@ class Matmul(Products):
                     factor = self.pick(scale, f"{self.vector(total.dtype, m)}[:, None] * {scale}")
                     self.emit(f"{total.text} += {self.product(a, b).text} * {factor}")
                     continue
-                sparse = self.chance(0.04)
-                with (
-                    self.nested(f"if tl.load({self.input('int32')} + {k.start}) > -2:")
-                    if sparse
-                    else contextlib.nullcontext()
-                ):
+                with self.sometimes(0.04, f"if tl.load({self.input('int32')} + {k.start}) > -2:"):
                     self.add_product(total, a, b)
 
     def epilogue(self, total, m, n):
@@ -97,11 +92,7 @@ class Matmul(Products):
             bounds = (first, f"tl.minimum({first} + {share}, {k.limit})")
         elif self.chance(0.1):
             bounds = ("0", f"tl.minimum({self.pick(m.start, n.start)}, {k.limit})")
-        with (
-            self.nested(f"for {self.name('i')} in range({self.number(2)}):")
-            if self.chance(0.06)
-            else contextlib.nullcontext()
-        ):
+        with self.sometimes(0.06, f"for {self.name('i')} in range({self.number(2)}):"):
             for _ in range(1 + self.chance(0.1)):
                 self.inner_loop(dtype, totals, m, n, k, bounds)
         if len(totals) > 1:
@@ -116,7 +107,7 @@ class Matmul(Products):
         if m.size == 64 and self.chance(0.15):
             n = self.cut(self.pick(256, 256, 48, 96, 8, 40, 176), 1, 2)
         if m.size > 16 and self.chance(0.06):
-            m = self.cut(self.pick(48, 80, 96), 1, 2)
+            m = self.cut(self.pick(48, 80, 96, 256 if n.size <= 64 else 192), 1, 2)
         k = self.cut(self.pick(32, 64, 64, 48, 128 if "8" in dtype else 16), 0, 1, 2, 3, 3, 4, 5, 7)
         if self.chance(0.03):  # so large that stages must be given up
             k = self.cut(self.pick(128, 256), 2, 3)

@@ -18,9 +18,14 @@ class Cut:
     start: str = "0"
     moves: bool = False  # by `size` on each trip of a loop, which starts at `first`
     first: str = "0"
+    jumps: bool = False  # it moves, but to any place
 
     def at(self, start, **changes):
         return dataclasses.replace(self, start=start, **changes)
+
+
+def moves_evenly(cuts):
+    return any(cut.moves and not cut.jumps for cut in cuts)
 
 
 class Products(Statements):
@@ -38,7 +43,7 @@ class Products(Statements):
         return self.axes
 
     def warps(self):
-        return self.enough_warps(4, 4, 4, 4, 8, 8, 8, 2)
+        return self.enough_warps(4, 4, 4, 4, 4, 4, 8, 8, 8, 8, 2, 16)
 
     def let(self, prefix, text):
         name = self.name(prefix)
@@ -93,7 +98,7 @@ class Products(Statements):
 
     def block_stream(self, base, cuts, strides, order):
         check = f"boundary_check={self.checked_axes(cuts)}"
-        if not any(cut.moves for cut in cuts) or self.chance(0.4):
+        if not moves_evenly(cuts) or self.chance(0.4):
             return f"tl.load({self.window('block', base, cuts, strides, [c.start for c in cuts], order)}, {check})", ""
         starts = [cut.first if cut.moves else cut.start for cut in cuts]
         window = self.let("w", self.window("block", base, cuts, strides, starts, order))
@@ -101,6 +106,11 @@ class Products(Statements):
             f"tl.load({window}, {check})",
             f"{window} = tl.advance({window}, {tuple(c.size * c.moves for c in cuts)})",
         )
+
+    def paged(self, cut):
+        """The tile that a table names for this trip."""
+        page = f"tl.load({self.input('int32')} + {cut.start} // {cut.size}) + {DATA_BOUND}"
+        return cut.at(f"(({page}) % {self.tiles_in(cut)} * {cut.size})", jumps=True)
 
     def along(self, cut, start, axis):
         at = f"({start} + tl.arange(0, {cut.size}))"
@@ -127,7 +137,7 @@ class Products(Statements):
         return self.let("r", self.pick(wrapped, wrapped, wrapped, wrapped, gathered, *clamped))
 
     def pointer_stream_of(self, base, cuts, strides, dtype):
-        carried = any(cut.moves for cut in cuts) and self.chance(0.55)
+        carried = moves_evenly(cuts) and self.chance(0.55)
         terms, masked = [], list(self.checked_axes(cuts))
         for axis, cut in enumerate(cuts):
             at = self.along(cut, cut.first if carried and cut.moves else cut.start, axis)
@@ -200,6 +210,9 @@ class Products(Statements):
             for stream in streams:
                 if stream.advance:
                     self.emit(stream.advance)
+
+    def sometimes(self, probability, header):
+        return self.nested(header) if self.chance(probability) else contextlib.nullcontext()
 
     def fetch(self, stream):
         return stream.load.but(self.let("v", stream.load.text))

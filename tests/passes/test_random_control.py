@@ -17,6 +17,7 @@ class Target:
     label: str
     count: int  # of the values that it takes
     ways: tuple  # the terminators that may name it
+    carried: tuple = ()
 
 
 class RandomControl:
@@ -56,7 +57,11 @@ class RandomControl:
         return f"{place}, {self.condition() if self.random.random() < 0.3 else '%true'}, {self.value()}"
 
     def leave(self, target, way):
-        self.lines.append(f"{way} ^{target.label} {', '.join([self.value() for _ in range(target.count)])}")
+        sent = [self.value() for _ in range(target.count)]
+        for at, carried in enumerate(target.carried):
+            if self.random.random() < 0.4:
+                sent[at] = self.add("i32", f"{self.random.choice(['add', 'sub'])} {carried}, %y")
+        self.lines.append(f"{way} ^{target.label} {', '.join(sent)}")
 
     def region(self, target, way, arguments=()):
         outer = len(self.known)
@@ -76,6 +81,7 @@ class RandomControl:
         target = Target(label, len(results), ("exit", "next", "next") if code == "for" else ("exit",))
         if code == "for":
             arguments = [self.name() for _ in range(1 + len(results))]
+            target.carried = arguments[1:]
             bounds = [self.small() if self.random.random() < 0.6 else self.constant(0, 0, 1, 2, 5) for _ in range(2)]
             step = self.constant(1, 1, 1, 2, -1, -2) if self.random.random() < 0.8 else self.odd()
             operands = ", ".join([*bounds, step, *[self.value() for _ in results]])
