@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "ir/matrix_core.h"
+
 typedef enum Precision { IEEE, TF32, TF32X3, BF16X3, BF16X6 } Precision;
 enum { LEFT, RIGHT, ACCUMULATOR, INPUT_PRECISION, ALLOW_TF32, IMPRECISE_PRODUCTS, OUT_DTYPE };
 enum { FP8_INSTRUCTION_DEPTH = 32 }; /* the products that one tensor-core instruction sums */
@@ -52,7 +54,7 @@ static const DType *result_dtype(Walk *w, const DType *a, const DType *b, const 
 }
 
 static bool on_tensor_cores(const Walk *w, const DType *fp8) {
-    return w->c->target->fp8_mma && (fp8->scalar == TY_F8E4M3 || fp8->scalar == TY_F8E5M2);
+    return dot_takes_fp8(w->c->target, fp8->scalar);
 }
 
 static Value *with_one_batch_axis(Walk *w, Value *x) {

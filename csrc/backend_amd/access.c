@@ -71,12 +71,69 @@ static bool skips_caches(const Op *op) {
     return op->attr[ATTR_VOLATILE] || op->attr[ATTR_CACHE] == CACHE_CV || op->attr[ATTR_CACHE] == CACHE_WT;
 }
 
+/* An address as passes/buffers.c splits it. */
+typedef struct Split {
+    Reg base, offset;
+} Split;
+
+static Split split_pointer(Lower *l, Value *pointer, const Layout *layout, uint32_t at) {
+    Emit *e = &l->e;
+    const Op *op = pointer->op;
+    if (!pointer->type->rank)
+        return (Split){lower_scalar(l, pointer), emit_i32(e, 0)};
+    if (op_is(op, VIEW)) {
+        BitMap map = view_map(op);
+        return split_pointer(l, op->operands[0],
+                             layout_through(l->c, layout, &map, type_index_bits(op->operands[0]->type)),
+                             bitmap_apply(&map, at));
+    }
+    Split split = split_pointer(l, op->operands[0], layout, at);
+    if (op->code != OP_ADDPTR)
+        return split;
+    bool is_uniform = value_from(op->operands[1], OP_SPLAT);
+    Reg step = resize(e, lower_element(l, op->operands[1], layout, at), is_uniform ? e->i64 : e->i32, true);
+    step = with_int(e, LLVMMul, step, op->attr[0]);
+    if (is_uniform)
+        split.base = LLVMBuildGEP2(e->b, e->i8, split.base, &step, 1, "");
+    else
+        split.offset = binary(e, LLVMAdd, split.offset, step);
+    return split;
+}
+
+static Reg buffer_at(Emit *e, Reg base) {
+    enum { BYTES = 0x7FFFFFFE, CDNA_FLAGS = 0x27000, RDNA_FLAGS = 0x31027000 }; /* raw words, checked against BYTES */
+    return emit_call(e, "llvm.amdgcn.make.buffer.rsrc.p8.p1", LLVMPointerTypeInContext(e->context, AMD_BUFFER_SPACE), 4,
+                     REGS(base, emit_const(e, TY_I16, 0), emit_i64(e, BYTES),
+                          emit_i32(e, is_rdna(e->c->target) ? RDNA_FLAGS : CDNA_FLAGS)));
+}
+
+/* A lane whose offset is past the buffer's end loads 0 and stores nothing. */
+static Reg transfer_by_buffer(const Access *a, int element, int count, Reg predicate, Reg data) {
+    Emit *e = a->e;
+    int bytes = count * a->bytes, distance = 0;
+    uint32_t start = access_run_start(a, element, &distance);
+    Split split = split_pointer(a->l, a->op->operands[ACCESS_POINTER], a->op->layout, start);
+    Reg offset = with_int(e, LLVMAdd, split.offset, distance), none = emit_i32(e, 0), buffer = buffer_at(e, split.base);
+    if (!emit_is_true(predicate))
+        offset = choose(e, predicate, offset, emit_i32(e, INT32_MIN));
+    const char *type = tp_format(&e->c->s, bytes > 4 ? "v%di32" : "i%d", bytes > 4 ? bytes / 4 : 8 * bytes);
+    if (a->op->code == OP_STORE)
+        return emit_call(e, tp_format(&e->c->s, "llvm.amdgcn.raw.ptr.buffer.store.%s", type), e->none, 5,
+                         REGS(data, buffer, offset, none, none));
+    Reg loaded = emit_call(e, tp_format(&e->c->s, "llvm.amdgcn.raw.ptr.buffer.load.%s", type), LLVMTypeOf(data), 4,
+                           REGS(buffer, offset, none, none));
+    bool fills_with_zero = ir_is_const(a->op->operands[ACCESS_VALUE], 0) && count == a->vector;
+    return fills_with_zero || emit_is_true(predicate) ? loaded : choose(e, predicate, loaded, data);
+}
+
 /* Stores `data`, or loads in its place, where the predicate holds. */
 static Reg transfer(const Access *a, int element, int count, Reg predicate, Reg data) {
     Emit *e = a->e;
     bool is_load = a->op->code == OP_LOAD;
     if (LLVMIsNull(predicate))
         return data;
+    if (a->op->attr[ATTR_BUFFER])
+        return transfer_by_buffer(a, element, count, predicate, data);
     Reg address = amd_address(a, element);
     Branch branch = amd_if(a->l, predicate);
     Reg access = is_load ? LLVMBuildLoad2(e->b, LLVMTypeOf(data), address, "") : LLVMBuildStore(e->b, data, address);

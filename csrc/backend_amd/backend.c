@@ -136,6 +136,7 @@ static bool lower_op(Lower *l, Op *op) {
     case OP_CAS: amd_lower_atomic(l, op); break;
     case OP_PRINT:
     case OP_ASSERT: amd_lower_debug(l, op); break;
+    case OP_MMA: amd_lower_mma(l, op); break;
     case OP_SPECIAL: lower_special(l, op); break;
     case OP_SPREAD_RANK:
         lower_define_scalar(l, op->results[0], with_int(&l->e, LLVMAnd, block_id(l, 0), l->c->plan.spread - 1));

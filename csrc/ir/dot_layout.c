@@ -1,6 +1,5 @@
 /* How the operands of an `mma` relate to its result. */
-#include "ir/compile.h"
-#include "ir/layout.h"
+#include "ir/matrix_core.h"
 
 BitMap dot_operand_map(const Op *mma, int side) {
     const Type *result = mma->results[0]->type, *operand = mma->operands[side]->type;
@@ -14,6 +13,8 @@ BitMap dot_operand_map(const Op *mma, int side) {
 /* PTX ISA, "Matrix Fragments for mma.m16n8k16": lane % 4 picks a run of K, and lane / 4 a row of A or a column of B.
  * The hardware's runs are 32 bits long. Longer ones only renumber K, which is harmless if A and B agree. */
 const Layout *dot_operand_layout(Compile *c, const Op *mma, int side) {
+    if (matrix_core_of(mma))
+        return matrix_core_operand_layout(c, mma, side);
     const Type *type = mma->operands[side]->type;
     BitMap map = dot_operand_map(mma, side);
     int k_shift = type_axis_shift(type, type->rank - 1 - side) + log2_ceil((uint64_t)mma->attr[MMA_K_RUN]);

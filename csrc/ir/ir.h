@@ -9,7 +9,7 @@ typedef struct Layout Layout;
 typedef struct Op Op;
 typedef struct Region Region;
 
-enum { MAX_RANK = 16, MAX_TILE_BITS = 20, MAX_ATTRS = 8 };
+enum { MAX_RANK = 16, MAX_TILE_BITS = 20, MAX_ATTRS = 9 };
 
 /* ---- Types (type.c). They are interned: equal types are one pointer. ---- */
 
@@ -103,8 +103,8 @@ enum { ASM_PURE, ASM_PACK };
 enum { REDUCE_SPREAD = 1, SCAN_REVERSE = 1, BUTTERFLY_MASK = 1, BUTTERFLY_ORDER = 2, MUL_BOTH_HALVES = 0 };
 enum { DOT_TF32, DOT_PROMOTE_EVERY, DOT_ROWS, DOT_COLUMNS, DOT_DEPTH }; /* an mma has the last three too */
 enum { PRINT_HEX, PRINT_UNSIGNED_MASK, PRINT_MASKED };
-enum { ALLOC_SLOTS, ALLOC_INNER, ALLOC_SWIZZLE, ALLOC_RING };
-enum { MMA_UNIT, MMA_K_RUN };
+enum { ALLOC_SLOTS, ALLOC_INNER, ALLOC_SWIZZLE, ALLOC_RING, ALLOC_FOLDS };
+enum { MMA_UNIT, MMA_K_RUN, MMA_CORE = DOT_DEPTH + 1 };
 enum { RING_SLOTS, RING_BOX_BYTES, RING_COPIES, RING_OWN_WARPS, RING_PAIRED };
 enum { ROLES_WARPS, ROLES_BLOCKS };
 enum { BOX_MAP, BOX_ROWS, BOX_ORDERED, BOX_ADDS, BOX_PAIRED = BOX_ORDERED };
@@ -118,6 +118,7 @@ enum {
     ATTR_EVICT,
     ATTR_VOLATILE, /* loads only */
     ATTR_REALIGN,  /* see passes/realign.c */
+    ATTR_BUFFER,   /* see passes/buffers.c */
     ATTR_ORDER = ATTR_CACHE,
     ATTR_SCOPE,
     ATTR_ATOMIC_KIND,

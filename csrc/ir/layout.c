@@ -131,6 +131,11 @@ static BitMap panel_layout(const Op *alloc) {
             map.basis[other] = next, next *= 2;
     for (int i = 0; swizzle && i < map.bits; i++)
         map.basis[i] ^= (map.basis[i] >> 7 & (uint32_t)(swizzle / 16 - 1)) << 4;
+    for (int i = 0; alloc->attr[ALLOC_FOLDS] && i < map.bits; i++)
+        if (map.basis[i] >> 7) {
+            uint64_t fold = (uint64_t)alloc->attr[ALLOC_FOLDS] >> FOLD_BITS * MIN(__builtin_ctz(map.basis[i] >> 7), 15);
+            map.basis[i] ^= (uint32_t)(fold % (1U << FOLD_BITS)) << 3;
+        }
     return map;
 }
 

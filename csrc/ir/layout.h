@@ -41,6 +41,8 @@ BitMap drop_axis_map(const Type *type, int axis);
 /* The layout that gives each thread the images of its elements under a map that moves or drops bits. */
 const Layout *layout_through(Compile *c, const Layout *layout, const BitMap *map, int index_bits);
 
+/* Field i of a shared_alloc's `folds` says which of the address bits 3 to 6 are flipped by address bit 7 + i. */
+enum { FOLD_BITS = 4 };
 /* Of a tile in shared memory: from an index to the offset in bytes. */
 BitMap shared_layout(const Value *handle);
 /* The shared_alloc behind a handle. */

@@ -76,10 +76,17 @@ void access_define(const Access *a, const Reg *elements) {
 }
 
 /* A run of consecutive addresses takes one pointer, and the instruction adds a constant. */
-Place access_place(const Access *a, int element) {
+uint32_t access_run_start(const Access *a, int element, int *distance) {
     uint32_t run = group_bits(a->op, MAX(a->op->attr[ATTR_RUN], a->vector)), offset = a->offsets[element];
-    Reg pointer = lower_element(a->l, a->op->operands[ACCESS_POINTER], a->op->layout, offset & ~run);
-    return (Place){pointer, run ? (int)((offset & run) / (run & -run)) * a->bytes : 0, false};
+    *distance = run ? (int)((offset & run) / (run & -run)) * a->bytes : 0;
+    return offset & ~run;
+}
+
+Place access_place(const Access *a, int element) {
+    Place place = {NULL, 0, false};
+    uint32_t start = access_run_start(a, element, &place.distance);
+    place.pointer = lower_element(a->l, a->op->operands[ACCESS_POINTER], a->op->layout, start);
+    return place;
 }
 
 Coverage access_coverage(const Access *a, int element) {

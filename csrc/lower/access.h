@@ -32,6 +32,8 @@ Reg access_operand(const Access *a, int operand, int element);
 void access_define(const Access *a, const Reg *elements);
 bool access_result_used(const Access *a);
 bool access_shares_result(const Access *a);
+/* The register offset at which the element's run starts, and the bytes from there. */
+uint32_t access_run_start(const Access *a, int element, int *distance);
 Place access_place(const Access *a, int element);
 Coverage access_coverage(const Access *a, int element); /* of the vector that starts there */
 Reg access_both(const Access *a, Reg x, Reg y);         /* AND that folds constants */

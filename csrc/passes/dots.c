@@ -3,9 +3,11 @@
  * transposed handle. Needs the coalesce pass. */
 #include "passes/dots.h"
 
-#include "ir/layout.h"
+#include "ir/matrix_core.h"
 #include "passes/flow.h"
 #include "passes/passes.h"
+
+enum { HELD_BYTES = 256 }; /* of an operand that a thread keeps for a whole loop */
 
 typedef struct Dots {
     Compile *c;
@@ -18,13 +20,15 @@ static bool is_fp8(Scalar scalar) {
 }
 
 static bool unit_takes(const Compile *c, Scalar scalar) {
-    return !is_fp8(scalar) || (c->target->fp8_mma && (scalar == TY_F8E4M3 || scalar == TY_F8E5M2));
+    return !is_fp8(scalar) || dot_takes_fp8(c->target, scalar);
 }
 
 Unit dot_unit(const Compile *c, const Op *dot) {
     const Type *a = dot->operands[0]->type, *result = dot->results[0]->type;
     int rows = result->shape[a->rank - 2], columns = result->shape[a->rank - 1], depth = a->shape[a->rank - 1];
-    if (target_is_amd(c->target) || a->scalar == TY_F64 || (a->scalar == TY_F32 && !dot->attr[DOT_TF32]) ||
+    if (target_is_amd(c->target))
+        return matrix_core_find(c->target, dot, 16) || matrix_core_find(c->target, dot, 32) ? UNIT_WARP : UNIT_FMA;
+    if (a->scalar == TY_F64 || (a->scalar == TY_F32 && !dot->attr[DOT_TF32]) ||
         (scalar_is_int(a->scalar) && a->scalar != TY_I8) || rows < 16 || columns < 8 ||
         depth * scalar_bytes(a->scalar) < 32)
         return UNIT_FMA;
@@ -79,6 +83,16 @@ static const Layout *fma_layout(Compile *c, const Type *type, int thread_bits) {
 }
 
 /* Warps take whole rows where a result goes on to another dot or all fit, so that rows never leave their warp. */
+static const Layout *deal_warps(const Dots *d, const Type *type, uint32_t *thread, int t, int thread_bits,
+                                bool rows_first, uint32_t rows, uint32_t columns) {
+    uint32_t batches = type->rank > 2 ? type_axis_mask(type, 0) : 0;
+    for (; t < thread_bits; t++) {
+        bool by_rows = rows_first || d->chained || __builtin_popcount(rows) >= __builtin_popcount(columns);
+        thread[t] = take_top(batches ? &batches : (rows && by_rows) || !columns ? &rows : &columns);
+    }
+    return layout_get(d->c, type_index_bits(type), thread_bits, thread);
+}
+
 static const Layout *result_layout(const Dots *d, const Type *type, Unit unit, int thread_bits) {
     if (unit == UNIT_FMA)
         return fma_layout(d->c, type, thread_bits);
@@ -90,12 +104,32 @@ static const Layout *result_layout(const Dots *d, const Type *type, Unit unit, i
     }
     uint32_t rows = type_axis_mask(type, last - 1) & ~((unit == UNIT_WARPGROUP ? 63U : 15U) << row);
     uint32_t columns = type_axis_mask(type, last) & ~(unit == UNIT_WARPGROUP ? 15U : 7U);
-    uint32_t batches = type->rank > 2 ? type_axis_mask(type, 0) : 0;
-    for (; t < thread_bits; t++) {
-        bool by_rows = unit == UNIT_WARPGROUP || d->chained || __builtin_popcount(rows) >= __builtin_popcount(columns);
-        thread[t] = take_top(batches ? &batches : (rows && by_rows) || !columns ? &rows : &columns);
-    }
-    return layout_get(d->c, type_index_bits(type), thread_bits, thread);
+    return deal_warps(d, type, thread, t, thread_bits, unit == UNIT_WARPGROUP, rows, columns);
+}
+
+/* The larger instruction reads less from registers, but it must leave each warp work of its own. */
+static int choose_core(const Dots *d, const Op *dot) {
+    const Compile *c = d->c;
+    const Type *type = dot->results[0]->type;
+    int64_t tiles = type_elements(type) / 32 / (d->chained ? type->shape[type->rank - 1] : 32);
+    int size = c->options.matrix_size ? c->options.matrix_size : tiles >= c->options.num_warps ? 32 : 16;
+    int core = matrix_core_find(c->target, dot, size);
+    return core ? core : matrix_core_find(c->target, dot, size == 32 ? 16 : 32);
+}
+
+/* A lane gets one row, and runs of 8 columns if there are enough. */
+static const Layout *core_layout(const Dots *d, const Type *type, const MatrixCore *core, int thread_bits) {
+    const Target *target = d->c->target;
+    int last = type->rank - 1, groups = matrix_core_group_bits(target, core), line_bits = target->lane_bits - groups;
+    int run_bits = MIN(type_axis_bits(type, last) - groups, 3);
+    uint32_t thread[MAX_THREAD_BITS] = {0}, rows = type_axis_mask(type, last - 1), columns = type_axis_mask(type, last);
+    for (int t = 0; t < line_bits; t++)
+        rows &= ~(thread[t] = rows & -rows);
+    for (int group = 0; group < groups; group++)
+        columns &= ~(thread[line_bits + group] = 1U << (run_bits + group));
+    for (int i = 0; i < line_bits - groups; i++)
+        columns &= columns - 1; /* the registers of one instruction */
+    return deal_warps(d, type, thread, target->lane_bits, thread_bits, false, rows, columns);
 }
 
 /* What an operand is computed from, through element-wise ops. */
@@ -127,9 +161,11 @@ static Origins origins_of(Value *operand) {
     return origins;
 }
 
-static bool stays_in_registers(const Op *mma, int side) {
+static bool stays_in_registers(Compile *c, const Op *mma, int side) {
     Value *operand = mma->operands[side];
     const Op *loop = flow_enclosing_loop(mma);
+    if (matrix_core_of(mma) && !side && loop && !ir_defined_in(loop, operand)) /* AMD's shared memory is small */
+        return layout_registers(dot_operand_layout(c, mma, 0)) * scalar_bytes(operand->type->scalar) <= HELD_BYTES;
     if (mma->attr[MMA_UNIT] == UNIT_FMA || dot_source(operand) != operand || value_from(operand, OP_LOAD) ||
         (loop && !ir_defined_in(loop, operand)))
         return false;
@@ -138,7 +174,7 @@ static bool stays_in_registers(const Op *mma, int side) {
     /* Each warp that shares these columns would compute them again. */
     int sharing = 0;
     const Type *result = mma->results[0]->type;
-    for (int t = 5; t < mma->layout->thread_bits; t++)
+    for (int t = c->target->lane_bits; t < mma->layout->thread_bits; t++)
         sharing += !!(mma->layout->thread[t] & type_axis_mask(result, result->rank - 2));
     return mma->attr[MMA_UNIT] == UNIT_WARP && loop && !origins_of(operand).product && sharing <= 1;
 }
@@ -154,6 +190,16 @@ static int k_run_of(const Op *mma, const bool in_registers[2]) {
     return MIN(run, a->shape[a->rank - 1] / 4);
 }
 
+/* A lane reads 16 bytes at a time unless `kpack` says otherwise, and takes the runs of an earlier result as they are.
+ */
+static int core_k_run(const Compile *c, const Op *mma, const MatrixCore *core) {
+    const Type *a = mma->operands[0]->type;
+    int run = origins_of(mma->operands[0]).product ? 8
+              : c->options.k_pack                  ? core->elements << log2_ceil((uint64_t)MIN(c->options.k_pack, 8))
+                                                   : 16 / scalar_bytes(a->scalar);
+    return MIN(MAX(run, core->elements), a->shape[a->rank - 1] >> matrix_core_k_bits(c->target, core));
+}
+
 static Value *in_shared(Dots *d, Op *mma, int side) {
     Compile *c = d->c;
     Value *operand = mma->operands[side], *source = dot_source(operand);
@@ -166,6 +212,8 @@ static Value *in_shared(Dots *d, Op *mma, int side) {
     int inner = origins.load && !origins.product ? MAX((int)origins.load->attr[ATTR_AXIS], last - 1) : last;
     if (mma->attr[MMA_UNIT] == UNIT_WARPGROUP && (scalar_bytes(type->scalar) != 2 || !shared_swizzle(type, inner)))
         inner = k_axis; /* wgmma transposes only 16-bit elements */
+    if (matrix_core_of(mma))
+        inner = k_axis; /* the writers transpose, in their registers */
     int key[2] = {source->id, inner};
     void **known = map_slot(&c->s, &d->buffers, key, sizeof key);
     if (!*known) {
@@ -205,9 +253,14 @@ static void lower_dot(Dots *d, Op *dot) {
     Value *result = ir_add_result(c, mma, sum->type);
     memcpy(mma->attr, dot->attr, sizeof dot->attr);
     mma->attr[MMA_UNIT] = unit;
-    mma->layout = result_layout(d, sum->type, unit, thread_bits_in(c, dot->parent));
-    bool in_registers[2] = {stays_in_registers(mma, 0), stays_in_registers(mma, 1)};
-    mma->attr[MMA_K_RUN] = k_run_of(mma, in_registers);
+    mma->attr[MMA_CORE] = target_is_amd(c->target) ? choose_core(d, dot) : 0;
+    const MatrixCore *core = matrix_core_of(mma);
+    int thread_bits = thread_bits_in(c, dot->parent);
+    mma->layout = core ? core_layout(d, sum->type, core, thread_bits) : result_layout(d, sum->type, unit, thread_bits);
+    mma->attr[MMA_K_RUN] = core ? core_k_run(c, mma, core) : 0;
+    bool in_registers[2] = {stays_in_registers(c, mma, 0), stays_in_registers(c, mma, 1)};
+    if (!core)
+        mma->attr[MMA_K_RUN] = k_run_of(mma, in_registers);
     for (int side = 0; side < 2; side++)
         if (!in_registers[side])
             mma->operands[side] = in_shared(d, mma, side);
@@ -215,7 +268,7 @@ static void lower_dot(Dots *d, Op *dot) {
     ir_replace(dot->results[0], ir_cast(&b, OP_FCAST, result, wanted));
     ir_remove(dot);
     static const char *const units[] = {"multiply-add, without tensor cores", "mma.sync", "wgmma"};
-    compile_remark(c, dot->loc, "dot: %s", units[unit]);
+    compile_remark(c, dot->loc, "dot: %s", core ? core->name : units[unit]);
 }
 
 void pass_dots(Compile *c) {

@@ -49,6 +49,19 @@ static const Layout *two_way_layout(Compile *c, const Type *type, int thread_bit
     return layout_get(c, bits, thread_bits, thread);
 }
 
+/* For a tile that is loaded along the other of the last two axes: `bytes` on this one, and then vectors on that. */
+static const Layout *transposing_layout(Compile *c, const Type *type, int thread_bits, int axis, int bytes) {
+    int other = 2 * type->rank - 3 - axis, bits = type_index_bits(type), spare = spare_bits(type, thread_bits);
+    int size_bits = log2_ceil((uint64_t)scalar_bytes(type->scalar));
+    int own = MIN(MAX(log2_ceil((uint64_t)bytes) - size_bits, 0), spare);
+    uint32_t thread[MAX_THREAD_BITS] = {0}, left = (1U << bits) - 1;
+    left &= ~low_bits_of(type, axis, own) & ~low_bits_of(type, other, MIN(4 - size_bits, spare - own));
+    int t = deal(thread, 0, 4, &left, type_axis_mask(type, other));
+    t = deal(thread, t, thread_bits, &left, type_axis_mask(type, axis));
+    deal(thread, t, thread_bits, &left, ~0U);
+    return layout_get(c, bits, thread_bits, thread);
+}
+
 static bool is_global(const Op *op) {
     return op_is(op, ACCESS) || op->code == OP_COPY_ASYNC;
 }
@@ -98,7 +111,10 @@ int layout_wishes(Compile *c, const Op *op, const Layout *wishes[MAX_WISHES]) {
         const Type *type = op->operands[0]->type;
         int inner = (int)shared_allocation(op->operands[0])->attr[ALLOC_INNER];
         wishes[count++] = layout_along(c, type, thread_bits, inner, 16 / scalar_bytes(type->scalar));
-        if (op->code == OP_SHARED_STORE)
+        if (op->code == OP_SHARED_STORE && target_is_amd(c->target))
+            for (int bytes = 16; bytes >= 4; bytes /= 2)
+                wishes[count++] = transposing_layout(c, type, thread_bits, inner, bytes);
+        else if (op->code == OP_SHARED_STORE)
             wishes[count++] = two_way_layout(c, type, thread_bits, inner);
     } else if (op->code == OP_PREFETCH) {
         wishes[count++] = layout_along(c, op->operands[0]->type, thread_bits, (int)op->attr[ATTR_AXIS], 1);
@@ -172,9 +188,11 @@ int64_t layout_cost(Compile *c, const Op *op, const Layout *layout) {
     case OP_SHARED_LOAD:
     case OP_SHARED_STORE: {
         SharedTile tile = {scalar_bytes(type->scalar), shared_layout(op->operands[0]), 0};
-        return plan_shared_move(c->target, layout, &tile, layout_pair_bit(layout, type), op->code == OP_SHARED_STORE)
-                   .cost /
-               2;
+        SharedMove move =
+            plan_shared_move(c->target, layout, &tile, layout_pair_bit(layout, type), op->code == OP_SHARED_STORE);
+        if (target_is_amd(c->target)) /* the banks pass will remove the conflicts */
+            return (int64_t)(registers >> move.bit_count) * (2 + move.span / 4);
+        return move.cost / 2;
     }
     case OP_REDUCE:
     case OP_SCAN: {

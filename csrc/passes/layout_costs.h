@@ -5,7 +5,7 @@
 #include "ir/compile.h"
 #include "ir/layout.h"
 
-enum { MAX_WISHES = 3 };
+enum { MAX_WISHES = 4 };
 
 /* A thread holds `vector` neighbours on the axis, and the next thread the next ones. */
 const Layout *layout_along(Compile *c, const Type *type, int thread_bits, int axis, int vector);
