@@ -12,11 +12,11 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import torch
 import triton
 import triton.language as tl
 
 import tilepy
-import torch
 
 sys.path.insert(0, str(Path(__file__).with_name("yardstick")))
 yardstick = importlib.import_module("run")

@@ -185,9 +185,10 @@ PyObject *call_with_grid(PyObject *Py_UNUSED(module), PyObject *const *args, Py_
 
 /* The types have no fields, so they mix with any other base class. */
 int call_add_types(PyObject *module) {
-    static PyMethodDef kernel[] = {
-        RUN(run_kernel), {"_compile_for", AS_METHOD(compile_for), METH_FASTCALL | METH_KEYWORDS, NULL},
- {"_key_for", AS_METHOD(key_for), METH_FASTCALL | METH_KEYWORDS, NULL}, {0}};
+    static PyMethodDef kernel[] = {RUN(run_kernel),
+                                   {"_compile_for", AS_METHOD(compile_for), METH_FASTCALL | METH_KEYWORDS, NULL},
+                                   {"_key_for", AS_METHOD(key_for), METH_FASTCALL | METH_KEYWORDS, NULL},
+                                   {0}};
     static PyMethodDef tuner[] = {RUN(run_tuner), {0}}, heuristics[] = {RUN(run_heuristics), {0}};
     const struct {
         const char *name;
