@@ -120,10 +120,10 @@ def test_a_failure_ends_the_programs_that_wait(monkeypatch):
 @pytest.mark.usefixtures("threads")
 def test_printing_is_in_order(capsys):
     @tilepy.jit
-    def kernel():
+    def kernel(unused):
         tl.device_print("x", (tl.arange(0, 2) + tl.program_id(0)).to(tl.float16))
 
-    kernel[(3000,)]()
+    kernel[(3000,)](np.zeros(1))  # with no array, it would go to a GPU if there is one
     want = [f"pid ({p}, 0, 0) idx ({i}) x: {(p + i) + 0.0:f}" for p in range(2000) for i in range(2)]
     lines = capsys.readouterr().out.splitlines()
     assert lines[:4000] == want and len(lines) == 6000
