@@ -318,6 +318,7 @@ void cpu_lower_kernel(Emit *e);
 /* ---- kernel.c ---- */
 
 void cpu_lower_body(Cpu *k);
+Reg cpu_has_more_trips(Cpu *k, const Op *loop); /* inside a `for` */
 /* Whether a region on scalars has only arithmetic, so that it takes vectors as well. */
 bool cpu_region_takes_vectors(const Region *region);
 void cpu_apply_region(Cpu *k, Region *region, const Reg *args, Reg *results);

@@ -131,13 +131,18 @@ static void lower_for(Cpu *k, Op *loop) {
 }
 
 /* The distance left is compared with the step, both unsigned, so an index near its type's limit does not wrap. */
-static void next_index(Cpu *k, const Op *loop) {
+Reg cpu_has_more_trips(Cpu *k, const Op *loop) {
     Emit *e = k->e;
     Reg index = k->scalars[loop->regions[0]->args[0]->id];
     Reg stop = operand(k, loop, FOR_STOP), step = operand(k, loop, FOR_STEP), down = test_int(e, LLVMIntSLT, step, 0);
     Reg left = binary(e, LLVMSub, choose(e, down, index, stop), choose(e, down, stop, index));
-    Reg more = LLVMBuildICmp(e->b, LLVMIntUGT, left, choose(e, down, LLVMBuildNeg(e->b, step, ""), step), "");
-    emit_incoming(index, binary(e, LLVMAdd, index, step), LLVMGetInsertBlock(e->b));
+    return LLVMBuildICmp(e->b, LLVMIntUGT, left, choose(e, down, LLVMBuildNeg(e->b, step, ""), step), "");
+}
+
+static void next_index(Cpu *k, const Op *loop) {
+    Emit *e = k->e;
+    Reg index = k->scalars[loop->regions[0]->args[0]->id], more = cpu_has_more_trips(k, loop);
+    emit_incoming(index, binary(e, LLVMAdd, index, operand(k, loop, FOR_STEP)), LLVMGetInsertBlock(e->b));
     LLVMBuildCondBr(e->b, more, k->nexts[loop->id]->block, k->exits[loop->id]->block);
 }
 

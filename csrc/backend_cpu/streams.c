@@ -4,12 +4,20 @@
 #include "backend_cpu/cpu.h"
 #include "passes/coalesce.h"
 
+/* A track follows a sequence of addresses. A stream has one for the first row of each time; in a `for`, also one for
+ * that of each first trip. */
 enum {
-    LAST,     /* where the first row was */
-    MOVED,    /* how far that was from the time before */
-    EXPECTED, /* the distance to the next time */
-    HISTORY_WORDS,
+    LAST,
+    MOVED,    /* how far that was from the one before */
+    EXPECTED, /* the distance to the next */
+    TRACK_WORDS,
 };
+enum {
+    EACH_TIME = 0,
+    FIRST_TRIPS = TRACK_WORDS,
+    AHEAD = 2 * TRACK_WORDS,
+    HISTORY_WORDS
+};                                                                               /* AHEAD: the distance used */
 enum { SMALLEST_BYTES = 256, NEAR_BYTES = 16 << 10, LARGEST_BYTES = 128 << 10 }; /* near: fits the first cache */
 enum { MOST_STREAMS = 8, MOST_PER_TRIP = 8, FRACTION_BITS = 16, SHARES = 8, ROWS_AHEAD = 2 };
 
@@ -101,6 +109,33 @@ static Reg row_slot(Cpu *k, const Stream *stream, Reg row) {
     return cpu_advance(k, cpu_tile_start(k, stream->rows), with_int(k->e, LLVMMul, row, 8));
 }
 
+static void follow(Cpu *k, const Stream *stream, int track, Reg address) {
+    Emit *e = k->e;
+    Reg moved = binary(e, LLVMSub, address, recall(k, stream, track + LAST));
+    Reg again = LLVMBuildICmp(e->b, LLVMIntEQ, moved, recall(k, stream, track + MOVED), "");
+    Reg expected = choose(e, again, moved, recall(k, stream, track + EXPECTED));
+    cpu_store(k, expected, history_at(k, stream, track + EXPECTED));
+    cpu_store(k, moved, history_at(k, stream, track + MOVED));
+    cpu_store(k, address, history_at(k, stream, track + LAST));
+}
+
+/* What follows the last trip of a loop is the first trip of its next run. */
+static Reg predict(Cpu *k, const Stream *stream, Reg address) {
+    Emit *e = k->e;
+    const Op *loop = stream->access->parent->owner;
+    follow(k, stream, EACH_TIME, address);
+    if (loop->code != OP_FOR)
+        return recall(k, stream, EACH_TIME + EXPECTED);
+    Reg index = k->scalars[loop->regions[0]->args[0]->id], start = k->scalars[loop->operands[FOR_START]->id];
+    Branch first = cpu_if(k, LLVMBuildICmp(e->b, LLVMIntEQ, index, start, ""), ODDS_RARE);
+    follow(k, stream, FIRST_TRIPS, address);
+    cpu_end_if(k, &first);
+    Reg next_start =
+        binary(e, LLVMAdd, recall(k, stream, FIRST_TRIPS + LAST), recall(k, stream, FIRST_TRIPS + EXPECTED));
+    return choose(e, cpu_has_more_trips(k, loop), recall(k, stream, EACH_TIME + EXPECTED),
+                  binary(e, LLVMSub, next_start, address));
+}
+
 bool cpu_note_row(Cpu *k, const Op *access, Reg row, Reg address) {
     Emit *e = k->e;
     for (int i = 0; i < k->streams.count; i++) {
@@ -110,11 +145,7 @@ bool cpu_note_row(Cpu *k, const Op *access, Reg row, Reg address) {
         if (stream->row_bits)
             cpu_store(k, address, row_slot(k, stream, row));
         Branch first = cpu_if(k, test_int(e, LLVMIntEQ, row, 0), ODDS_EVEN);
-        Reg moved = binary(e, LLVMSub, address, recall(k, stream, LAST));
-        Reg again = LLVMBuildICmp(e->b, LLVMIntEQ, moved, recall(k, stream, MOVED), "");
-        cpu_store(k, choose(e, again, moved, recall(k, stream, EXPECTED)), history_at(k, stream, EXPECTED));
-        cpu_store(k, moved, history_at(k, stream, MOVED));
-        cpu_store(k, address, history_at(k, stream, LAST));
+        cpu_store(k, predict(k, stream, address), history_at(k, stream, AHEAD));
         cpu_end_if(k, &first);
         return true;
     }
@@ -129,8 +160,8 @@ void cpu_ask_for(Cpu *k, Reg pointer, bool first_cache) {
 
 /* A line is named by its last byte, which suits rows that are not aligned and continue those before. */
 static Reg displacement(Cpu *k, const Stream *stream) {
-    Reg ahead = with_int(k->e, LLVMAdd, recall(k, stream, EXPECTED), CACHE_LINE - 1);
-    return stream->row_bits ? ahead : binary(k->e, LLVMAdd, ahead, recall(k, stream, LAST));
+    Reg ahead = with_int(k->e, LLVMAdd, recall(k, stream, AHEAD), CACHE_LINE - 1);
+    return stream->row_bits ? ahead : binary(k->e, LLVMAdd, ahead, recall(k, stream, EACH_TIME + LAST));
 }
 
 /* `first` is a multiple of the count. */

@@ -1,6 +1,7 @@
 """The pool, atomics and waiting between programs, failures, and what holds for a whole process."""
 
 import os
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -211,7 +212,7 @@ def test_forks_interruptions_and_wild_addresses(tmp_path):
         import ctypes
         ctypes.string_at(8)  # a fault outside a kernel is as fatal as ever
     """
-    run_script(tmp_path, text, status=-11)
+    run_script(tmp_path, text, status=1 if "asan" in os.environ.get("LD_PRELOAD", "") else -signal.SIGSEGV)
 
 
 def test_threads_follow_the_affinity(tmp_path):
