@@ -15,7 +15,7 @@ collect_ignore = [] if find_spec("torch").origin else ["torch"]
 
 
 def pytest_addoption(parser):
-    text = "a GPU to simulate, such as sm_90 or sm_80; cuda, a real one; or mock, the CUDA path with a stand-in driver"
+    text = "a GPU to simulate, such as sm_90 or gfx942; cuda or hip, a real one; or mock, a stand-in CUDA driver"
     parser.addoption("--target", default="sm_90", help=f"cpu, or a level such as cpu_avx2; {text}")
 
 
@@ -31,7 +31,7 @@ def pytest_configure(config):
     os.environ.update(TILEPY_TEST_TARGET=target, TILEPY_VERIFY="1", TILEPY_CACHE_DIR=cache)
     if target.startswith("cpu_"):
         os.environ.update(TILEPY_CPU=target.removeprefix("cpu_"), TILEPY_TEST_TARGET="cpu")
-    if target.startswith(("cuda", "cpu")):
+    if target.startswith(("cuda", "hip", "cpu")):
         os.environ.pop("TILEPY_SIMULATE", None)
     else:
         os.environ["TILEPY_SIMULATE"] = target
@@ -39,11 +39,11 @@ def pytest_configure(config):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    """On the CPU, a test runs up to where it needs PTX."""
+    """Off NVIDIA GPUs, a test runs up to where it needs PTX."""
     try:
         return (yield)
     except Exception as error:
         needs_ptx = error.args == ("ptx",) or "inline assembly is for GPUs" in str(error)
-        if needs_ptx and os.environ["TILEPY_TEST_TARGET"] == "cpu":
+        if needs_ptx and os.environ["TILEPY_TEST_TARGET"].startswith(("cpu", "gfx", "hip")):
             pytest.skip("the rest is about PTX")
         raise

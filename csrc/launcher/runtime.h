@@ -50,7 +50,7 @@ const Device *simulator_device(const char *target);
 const Device *cpu_device(void);
 /* _core.cpu_facts: the target in use, all that this processor runs, and the count of threads. */
 PyObject *cpu_describe(PyObject *module, PyObject *unused);
-/* _core.simulate: runs PTX text that did not come from the compiler. */
+/* _core.simulate: runs PTX or AMDGPU LLVM IR that did not come from the compiler. */
 PyObject *simulator_run_text(PyObject *module, PyObject *args);
 
 #endif

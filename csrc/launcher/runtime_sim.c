@@ -3,21 +3,23 @@
 
 #include "launcher/failure.h"
 #include "launcher/program.h"
+#include "launcher/reports.h"
 #include "launcher/settings.h"
-#include "sim/sim.h"
+#include "sim_amd/sim_amd.h"
 
 /* Few blocks are resident, so that persistent kernels loop. */
 enum { RESIDENT_BLOCKS = 3, RESIDENT_CLUSTERS = 2, MAX_TARGETS = 32 };
 
 typedef struct Parsed {
     Session s;
-    const char *ptx, *symbol;
+    const char *text, *symbol, *amd_processor; /* with the last, the text is LLVM IR and not PTX */
     SimProgram *program;
+    AmdProgram *amd_program;
 } Parsed;
 
 typedef struct Run {
     Session s;
-    const SimProgram *program;
+    const Parsed *parsed;
     SimLaunch launch;
     PyThreadState *thread;
     bool failed; /* printing raised an exception */
@@ -37,7 +39,10 @@ const Device *simulator_device(const char *name) {
 
 static void parse(void *data) {
     Parsed *parsed = data;
-    parsed->program = sim_parse(&parsed->s, parsed->ptx, parsed->symbol);
+    if (parsed->amd_processor)
+        parsed->amd_program = amd_sim_parse(&parsed->s, parsed->text, parsed->amd_processor);
+    else
+        parsed->program = sim_parse(&parsed->s, parsed->text, parsed->symbol);
 }
 
 static void free_parsed(Parsed *parsed) {
@@ -50,11 +55,12 @@ static void free_capsule(PyObject *capsule) {
 }
 
 /* Without a symbol, the first kernel. */
-static PyObject *parse_text(const char *ptx, const char *symbol) {
+static PyObject *parse_text(const char *text, const char *symbol, const char *amd_processor) {
     Parsed *parsed = calloc(1, sizeof *parsed);
     if (!parsed)
         return PyErr_NoMemory();
-    parsed->ptx = ptx;
+    parsed->text = text;
+    parsed->amd_processor = amd_processor;
     parsed->symbol = symbol;
     PyObject *capsule =
         tp_try(&parsed->s, parse, parsed) ? PyCapsule_New(parsed, NULL, free_capsule) : failure_raise(&parsed->s);
@@ -63,13 +69,14 @@ static PyObject *parse_text(const char *ptx, const char *symbol) {
     return capsule;
 }
 
-static PyObject *parse_code(PyObject *code) {
-    PyObject *ptx = PyObject_GetAttrString(code, "ptx"), *symbol = ptx ? PyObject_GetAttrString(code, "symbol") : NULL;
-    const char *text = symbol ? PyUnicode_AsUTF8AndSize(ptx, NULL) : NULL;
+static PyObject *parse_code(PyObject *code, const Target *target) {
+    PyObject *source = PyObject_GetAttrString(code, target_is_amd(target) ? "llir" : "ptx");
+    PyObject *symbol = source ? PyObject_GetAttrString(code, "symbol") : NULL;
+    const char *text = symbol ? PyUnicode_AsUTF8AndSize(source, NULL) : NULL;
     const char *name = text ? PyUnicode_AsUTF8AndSize(symbol, NULL) : NULL;
-    PyObject *capsule = name ? parse_text(text, name) : NULL;
+    PyObject *capsule = name ? parse_text(text, name, target_is_amd(target) ? target->name : NULL) : NULL;
     Py_XDECREF(symbol);
-    Py_XDECREF(ptx);
+    Py_XDECREF(source);
     return capsule;
 }
 
@@ -78,7 +85,7 @@ static int begin(Launch *launch) {
     PyObject *code = launch->program->code, *capsule = PyObject_GetAttrString(code, "parsed");
     if (capsule == Py_None) {
         Py_DECREF(capsule);
-        capsule = parse_code(code);
+        capsule = parse_code(code, launch->device->target);
         if (capsule && PyObject_SetAttrString(code, "parsed", capsule) < 0)
             Py_CLEAR(capsule);
     }
@@ -121,7 +128,10 @@ static bool interrupted(void *context) {
 
 static void simulate(void *data) {
     Run *run = data;
-    sim_run(&run->s, run->program, &run->launch);
+    if (run->parsed->amd_program)
+        amd_sim_run(&run->s, run->parsed->amd_program, &run->launch);
+    else
+        sim_run(&run->s, run->parsed->program, &run->launch);
 }
 
 /* `spans` is a list of (name, begin, end, writable). */
@@ -145,8 +155,7 @@ static int run_program(PyObject *capsule, SimLaunch launch, PyObject *spans) {
     SimBuffer *buffers = read_buffers(spans);
     if (!buffers)
         return -1;
-    const Parsed *parsed = PyCapsule_GetPointer(capsule, NULL);
-    Run run = {.program = parsed->program, .launch = launch};
+    Run run = {.parsed = PyCapsule_GetPointer(capsule, NULL), .launch = launch};
     run.launch.buffers = buffers;
     run.launch.buffer_count = (int)PyList_Size(spans);
     run.launch.print = print;
@@ -160,6 +169,22 @@ static int run_program(PyObject *capsule, SimLaunch launch, PyObject *spans) {
     tp_close(&run.s);
     free(buffers);
     return done && !run.failed ? 0 : -1;
+}
+
+static int run_with_reports(const Launch *launch, SimLaunch simulated, PyObject *spans) {
+    ReportBuffer *buffer = calloc(1, REPORT_BYTES);
+    if (!buffer)
+        return PyErr_NoMemory(), -1;
+    buffer->capacity = REPORT_BYTES - sizeof *buffer;
+    unsigned long long address = (uintptr_t)buffer;
+    launch->params[launch->program->parameter_count] = &address;
+    PyObject *span = Py_BuildValue("(sKKO)", "the reports", address, address + REPORT_BYTES, Py_True);
+    bool done = span && PyList_Append(spans, span) == 0 &&
+                run_program(launch->loaded.function, simulated, spans) == 0 && reports_deliver(buffer, true) == 0;
+    launch->params[launch->program->parameter_count] = NULL;
+    Py_XDECREF(span);
+    free(buffer);
+    return done ? 0 : -1;
 }
 
 static int run_launch(const Launch *launch) {
@@ -177,7 +202,8 @@ static int run_launch(const Launch *launch) {
                            .params = launch->params,
                            .early = plan->dependent,
                            .seed = seed ? strtoull(seed, NULL, 0) : 0};
-    int status = run_program(launch->loaded.function, simulated, spans);
+    int status = plan->reports ? run_with_reports(launch, simulated, spans)
+                               : run_program(launch->loaded.function, simulated, spans);
     Py_DECREF(spans);
     return status;
 }
@@ -185,8 +211,9 @@ static int run_launch(const Launch *launch) {
 const Runtime simulator_runtime = {begin, encode_map, run_launch, end};
 
 /* The addresses of a tuple of bytes objects, each at least as large as the parameter that it is for. */
-static void **read_parameters(const SimProgram *program, PyObject *values) {
-    int count = sim_parameter_count(program);
+static void **read_parameters(const Parsed *parsed, PyObject *values) {
+    const AmdProgram *amd = parsed->amd_program;
+    int count = amd ? amd_sim_parameter_count(amd) : sim_parameter_count(parsed->program);
     if (PyTuple_Size(values) != count)
         return PyErr_Format(PyExc_TypeError, "the kernel has %d parameters", count), NULL;
     void **params = (void **)calloc((size_t)count + 1, sizeof *params);
@@ -194,7 +221,7 @@ static void **read_parameters(const SimProgram *program, PyObject *values) {
         return PyErr_NoMemory(), NULL;
     for (int i = 0; i < count; i++) {
         PyObject *value = PyTuple_GetItem(values, i);
-        size_t bytes = sim_parameter_bytes(program, i);
+        size_t bytes = amd ? amd_sim_parameter_bytes(amd, i) : sim_parameter_bytes(parsed->program, i);
         if (!PyBytes_Check(value) || (size_t)PyBytes_Size(value) < bytes) {
             free((void *)params);
             return PyErr_Format(PyExc_TypeError, "parameter %d needs %zu bytes", i, bytes), NULL;
@@ -205,24 +232,25 @@ static void **read_parameters(const SimProgram *program, PyObject *values) {
 }
 
 PyObject *simulator_run_text(PyObject *Py_UNUSED(module), PyObject *args) {
-    const char *ptx;
+    const char *text, *amd_processor = NULL;
     PyObject *values, *spans;
     long long x, y, z;
     unsigned long long seed;
     int early;
     SimLaunch launch = {0};
-    if (!PyArg_ParseTuple(args, "s(LLL)iiiO!O!Kp", &ptx, &x, &y, &z, &launch.threads, &launch.cluster,
-                          &launch.shared_bytes, &PyTuple_Type, &values, &PyList_Type, &spans, &seed, &early))
+    if (!PyArg_ParseTuple(args, "s(LLL)iiiO!O!Kp|z", &text, &x, &y, &z, &launch.threads, &launch.cluster,
+                          &launch.shared_bytes, &PyTuple_Type, &values, &PyList_Type, &spans, &seed, &early,
+                          &amd_processor))
         return NULL;
     launch.grid[0] = x;
     launch.grid[1] = y;
     launch.grid[2] = z;
     launch.seed = seed;
     launch.early = early;
-    PyObject *capsule = parse_text(ptx, NULL);
+    PyObject *capsule = parse_text(text, NULL, amd_processor);
     if (!capsule)
         return NULL;
-    void **params = read_parameters(((const Parsed *)PyCapsule_GetPointer(capsule, NULL))->program, values);
+    void **params = read_parameters(PyCapsule_GetPointer(capsule, NULL), values);
     launch.params = params;
     int status = params ? run_program(capsule, launch, spans) : -1;
     free((void *)params);

@@ -84,7 +84,7 @@ def dlpack_export(
 def cuda_call(device: int | None, symbol: str, /, *args: int | bytearray) -> None: ...
 def cuda_load(program: Program, device: int, /) -> int: ...
 def simulate(
-    ptx: str,
+    text: str,
     grid: tuple[int, int, int],
     threads: int,
     cluster: int,
@@ -93,5 +93,6 @@ def simulate(
     spans: list[tuple[str, int, int, bool]],
     seed: int,
     early: bool,
+    amd_processor: str | None = None,  # with it, the text is LLVM IR and not PTX
     /,
 ) -> None: ...

@@ -25,6 +25,13 @@ _ATTRIBUTES = {  # CUdevice_attribute
 }
 
 
+def _capability_of(target: GPUTarget) -> tuple[int, int]:
+    """As PyTorch gives it: (9, 4) for gfx942."""
+    if isinstance(target.arch, int):
+        return divmod(target.arch, 10)
+    return int(target.arch[3:-2]), int(target.arch[-2], 16)
+
+
 class _Driver:
     @property
     def utils(self) -> _Driver:
@@ -155,11 +162,11 @@ class SimulatorDriver(_HostDriver):
         return _target_named(self._target)
 
     def get_device_capability(self, device: int | None = None) -> tuple[int, int]:
-        return divmod(int(self.get_current_target().arch), 10)
+        return _capability_of(self.get_current_target())
 
     def get_device_properties(self, device: int | None = None) -> dict[str, int]:
         """It has few processors, so that persistent kernels loop; and no clocks."""
-        known = {"max_num_regs": 65536, "multiprocessor_count": 3, "warpSize": 32}
+        known = {"max_num_regs": 65536, "multiprocessor_count": 3, "warpSize": self.get_current_target().warp_size}
         return dict.fromkeys(_ATTRIBUTES, 0) | known | {"max_shared_mem": _core.targets()[self._target]}
 
 
