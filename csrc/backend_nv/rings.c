@@ -1,7 +1,6 @@
 /* Rings on mbarriers. A ring's signals are `slots` full ones followed by `slots` empty ones, 8 bytes each. Each side
  * keeps a cursor: its next slot, and the parity of the phase that it waits for there. */
 #include "backend_nv/nv.h"
-#include "passes/dots.h"
 
 typedef struct Cursor {
     Reg slot, parity; /* variables */
@@ -38,7 +37,7 @@ static int producer_threads(Lower *l, const Op *ring) {
 static void initialize_signals(Lower *l, const Op *ring) {
     int64_t copies = ring->attr[RING_COPIES];
     int full = (ring->attr[RING_BOX_BYTES] ? 1 : 0) + (copies & COPIES_ASYNC ? producer_threads(l, ring) : 0) +
-               (copies & COPIES_STORED ? (TUNE("FENCE", 3) == 1 ? 1 : producer_threads(l, ring) / 32) : 0);
+               (copies & COPIES_STORED ? producer_threads(l, ring) / 32 : 0);
     Text text = {0};
     for (int64_t i = 0; i < 2 * ring->attr[RING_SLOTS]; i++)
         text_printf(&l->c->s, &text, "mbarrier.init.shared.b64 [$0+%d], %d;\n", 8 * (int)i,
@@ -122,23 +121,19 @@ static Reg acquire(Lower *l, const Op *ring) {
     return slot;
 }
 
-/* A proxy fence waits for the warp's own TMA loads, so the last warp, which starts none, does it for all. */
+/* The consumers fence these stores for the async proxy: a producer that stores has no time to spare. */
 static void publish_stores(Lower *l, Reg signal) {
     Emit *e = &l->e;
-    if (TUNE("FENCE", 3) != 1) {
-        if (!TUNE("FENCE", 3))
-            l->backend->publish_shared(l);
-        emit_call(e, "llvm.nvvm.bar.warp.sync", e->none, 1, REGS(emit_i32(e, -1)));
-        Reg arrives = LLVMBuildIsNull(e->b, LLVMBuildAnd(e->b, l->thread, emit_i32(e, 31), ""), "");
-        nv_instruction(l, "@$1 mbarrier.arrive.shared.b64 _, [$0];", "r,b", 2, REGS(signal, arrives));
-        return;
-    }
-    l->backend->barrier(l);
-    Reg is_last = LLVMBuildICmp(e->b, LLVMIntEQ, l->thread, emit_i32(e, (1 << l->thread_bits) - 1), "");
-    LLVMBasicBlockRef end = emit_if(e, is_last);
-    l->backend->publish_shared(l);
-    nv_instruction(l, "mbarrier.arrive.shared.b64 _, [$0];", "r", 1, &signal);
-    emit_end_if(e, end);
+    emit_call(e, "llvm.nvvm.bar.warp.sync", e->none, 1, REGS(emit_i32(e, -1)));
+    Reg arrives = LLVMBuildIsNull(e->b, LLVMBuildAnd(e->b, l->thread, emit_i32(e, 31), ""), "");
+    nv_instruction(l, "@$1 mbarrier.arrive.shared.b64 _, [$0];", "r,b", 2, REGS(signal, arrives));
+}
+
+static Reg wait_for_slot(Lower *l, const Op *ring) {
+    Reg slot = take_slot(l, ring, false);
+    if (ring->attr[RING_COPIES] & COPIES_STORED)
+        l->backend->publish_shared(l);
+    return slot;
 }
 
 static void publish(Lower *l, const Op *ring, const Op *op) {
@@ -187,11 +182,9 @@ void nv_lower_ring_op(Lower *l, Op *op) {
     const Op *ring = op->operands[0]->op;
     if (op->code == OP_RING_ACQUIRE)
         lower_define_scalar(l, op->results[0], acquire(l, ring));
-    else if (op->code == OP_RING_WAIT) {
-        lower_define_scalar(l, op->results[0], take_slot(l, ring, false));
-        if (TUNE("FENCE", 3) == 3 && ring->attr[RING_COPIES] & COPIES_STORED)
-            l->backend->publish_shared(l);
-    } else if (op->code == OP_RING_RELEASE)
+    else if (op->code == OP_RING_WAIT)
+        lower_define_scalar(l, op->results[0], wait_for_slot(l, ring));
+    else if (op->code == OP_RING_RELEASE)
         release(l, ring, op);
     else
         publish(l, ring, op);

@@ -2,12 +2,7 @@
 #ifndef TP_PASSES_DOTS_H
 #define TP_PASSES_DOTS_H
 
-#include <stdlib.h>
-
 #include "ir/compile.h"
-
-/* For experiments with a heuristic. */
-#define TUNE(name, usual) (getenv("TP_" name) ? (int)strtol(getenv("TP_" name), NULL, 10) : (usual))
 
 Unit dot_unit(const Compile *c, const Op *dot);
 static inline bool mma_is_async(const Op *op) {

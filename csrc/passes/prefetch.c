@@ -4,7 +4,6 @@
  * which spends much of its time on arithmetic. Needs the roles pass; precedes layouts. */
 #include "passes/ahead.h"
 #include "passes/coalesce.h"
-#include "passes/dots.h"
 #include "passes/flow.h"
 #include "passes/passes.h"
 #include "passes/sample.h"
@@ -19,8 +18,7 @@ static int64_t bytes_of(const Op *load) {
 /* The first element of each sector, or NULL. */
 static Value *sector_firsts(Sampler *sampler, const Op *load, Value *tile) {
     const Type *type = load->results[0]->type;
-    int axis = (int)load->attr[ATTR_AXIS],
-        in_sector = (int)MIN(TUNE("SECTOR", SECTOR_BYTES) / access_bytes(load), load->attr[ATTR_RUN]), shape[MAX_RANK];
+    int axis = (int)load->attr[ATTR_AXIS], in_sector = SECTOR_BYTES / access_bytes(load), shape[MAX_RANK];
     memcpy(shape, type->shape, sizeof shape);
     shape[axis] /= in_sector;
     BitMap firsts = {0};

@@ -1,21 +1,23 @@
 /* A producer that makes operands in registers spends most of a trip waiting for its loads. So it takes several trips at
- * once where their data fits: first all their loads, then the rest of each in turn. Needs the roles pass. */
+ * once where their data fits: first all their loads, then the rest of each in turn. Carrying loads from trip
+ * to trip instead gains nothing, as ptxas gives them one scoreboard and so waits for all of them at once. Needs the
+ * roles pass. */
 #include "passes/ahead.h"
-#include "passes/dots.h"
 #include "passes/flow.h"
 #include "passes/passes.h"
 #include "passes/prepare.h"
 
 enum { MOST_TRIPS = 4 };
+enum { REGISTERS_OF_FOUR_WARPS = 72, REGISTERS_OF_EIGHT_WARPS = 40 }; /* for loaded data, in each thread */
 
 static int trips_at_once(const Op *loop, const Op *roles) {
-    int64_t registers = 0, threads = roles->attr[0] * 32;
+    int64_t registers = 0, threads = roles->attr[ROLES_WARPS] * 32;
     FOR_OPS (op, loop->regions[0]) {
         if (op->region_count)
             return 1;
         registers += op->code == OP_LOAD ? load_registers(op) : 0;
     }
-    int64_t budget = threads * (threads > 128 ? 40 : 72);
+    int64_t budget = threads * (threads > 128 ? REGISTERS_OF_EIGHT_WARPS : REGISTERS_OF_FOUR_WARPS);
     return registers ? (int)MIN(budget / registers, MOST_TRIPS) : 1;
 }
 

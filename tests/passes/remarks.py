@@ -5,8 +5,9 @@ import pytest
 from support import TARGET
 
 HOPPER = TARGET in ("sm_90", "cuda")
-needs_hopper = pytest.mark.skipif(not HOPPER, reason="needs TMA and warpgroup products")
-needs_gpu = pytest.mark.skipif(TARGET == "cpu", reason="is about a GPU pass")
+NVIDIA = TARGET == "cuda" or TARGET.startswith("sm_")
+TMA = NVIDIA and not TARGET.startswith("sm_8")
+needs_nvidia = pytest.mark.skipif(not NVIDIA, reason="is about a pass for NVIDIA GPUs")
 
 
 def said(compiled, words):

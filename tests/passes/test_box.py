@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from remarks import HOPPER, needs_gpu, said
+from remarks import HOPPER, TMA, needs_nvidia, said
 
 import tilepy
 import tilepy.language as tl
 from support import dev, host
 
-pytestmark = needs_gpu
+pytestmark = needs_nvidia
 ROWS, DEPTH, STRIDE = 50, 168, 176
 
 
@@ -74,7 +74,7 @@ def run(form, rows=ROWS, stride=STRIDE, origin=2 * STRIDE):
 )
 def test_usual_wordings(form):
     compiled = run(form)
-    assert said(compiled, "load: TMA" if HOPPER else "load: cp.async") and not failed_guards(compiled)
+    assert said(compiled, "load: TMA" if TMA else "load: cp.async") and not failed_guards(compiled)
 
 
 @pytest.mark.parametrize(
@@ -159,4 +159,4 @@ def test_clamped_offsets_become_masks():
     a, b = random.integers(-3, 4, (70, 96)), random.integers(-3, 4, (88, 96))
     compiled = clamped_matmul[(3,)](dev(a.astype(np.float16)), dev(b.astype(np.float16)), c, 70, 88, 96, 3)
     np.testing.assert_array_equal(host(c), a @ b.T)
-    assert said(compiled, "replaced by a mask") and said(compiled, "load: TMA") == 2 * HOPPER
+    assert said(compiled, "replaced by a mask") and said(compiled, "load: TMA") == 2 * TMA

@@ -3,13 +3,13 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from remarks import needs_gpu, said
+from remarks import needs_nvidia, said
 
 import tilepy
 import tilepy.language as tl
 from support import dev, host
 
-pytestmark = needs_gpu
+pytestmark = needs_nvidia
 M, N, K, GROUP = 16, 64, 192, 32
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from ir_text import optimized
-from remarks import needs_gpu, said
+from remarks import needs_nvidia, said
 
 import tilepy
 import tilepy.language as tl
@@ -85,7 +85,7 @@ def copy_from(x, out, first, back):
     tl.store(out + tl.arange(0, 1024), tl.load(x + back + i, (i < 0) | (i < first + 1024), other=-1))
 
 
-@needs_gpu
+@needs_nvidia
 def test_a_run_that_wraps_takes_the_other_variant():
     """Only the elements past the wrap are live, and they lie 2^32 elements before where the run would put them."""
     x, out = np.arange(1024, dtype=np.int16), dev(np.zeros(1024, np.int16))

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from remarks import HOPPER, needs_gpu, said
+from remarks import HOPPER, needs_nvidia, said
 
 import tilepy
 import tilepy.language as tl
 from support import dev, host
 
-pytestmark = needs_gpu
+pytestmark = needs_nvidia
 
 
 @tilepy.jit(do_not_specialize=["depth"])
@@ -71,3 +71,22 @@ def test_which_operands_the_producer_makes(form, types, K, N, prepared):
     total = np.pad(b[:, :64], ((0, 192 - K), (0, 0))).reshape(3, 64, 64).sum(0)
     np.testing.assert_array_equal(host(c), a @ b[:, :64] + total * (form == "used twice"))
     assert said(compiled, "make this operand") == prepared * HOPPER
+
+
+@tilepy.jit(do_not_specialize=["first", "stop", "step"])
+def some_blocks(a, b, c, first, stop, step):
+    m, n, k = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :], tl.arange(0, 64)
+    acc = tl.zeros((64, 64), tl.float32)
+    for block in range(first, stop, step):
+        y = tl.load(b + (block * 64 + k)[:, None] * 64 + n).to(tl.float16)
+        acc = tl.dot(tl.load(a + m * 448 + (block * 64 + k)[None, :]), y, acc)
+    tl.store(c + m * 64 + n, acc)
+
+
+@pytest.mark.parametrize("blocks", [range(0, 7, 1), range(1, 7, 2), range(6, -1, -1)])
+def test_trips_at_once_with_a_step_that_is_an_argument(blocks):
+    random, c = np.random.default_rng(2), dev(np.zeros((64, 64), np.float32))
+    a, b = random.integers(-3, 4, (64, 448)), random.integers(0, 256, (448, 64), np.uint8)
+    compiled = some_blocks[(1,)](dev(a.astype(np.float16)), dev(b), c, blocks.start, blocks.stop, blocks.step)
+    np.testing.assert_array_equal(host(c), (a * np.isin(np.arange(448) // 64, blocks)) @ b)
+    assert bool(said(compiled, "trips at once")) == (HOPPER and blocks.step > 0)

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from remarks import needs_gpu, said
+from remarks import needs_nvidia, said
 
 import tilepy
 import tilepy.language as tl
 from support import dev, host
 
-pytestmark = needs_gpu
+pytestmark = needs_nvidia
 
 
 @tilepy.jit(do_not_specialize=["size", "begin", "end"])
