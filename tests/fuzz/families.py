@@ -7,6 +7,7 @@ from tilepy import _core
 from .attention import Attention, Recurrence
 from .boxes import Boxes
 from .case import Case
+from .expressions import MAX_ELEMENTS
 from .matmul import Matmul
 from .rows import Rows
 from .statements import Statements
@@ -39,6 +40,6 @@ def generate(seed, family=None, target=None):
         num_stages=writer.pick(1, 2, 3, 3, 3, 4, 5),
         target=target or writer.weighted(TARGETS),
         options=writer.pick(*RARE_OPTIONS) if writer.chance(0.08) else {},
-        checked=writer.chance(0.04),
+        checked=writer.chance(0.04) and writer.largest <= MAX_ELEMENTS,
         disabled=disabled_features(writer),
     )

@@ -1,6 +1,8 @@
 """Checks cases in a child process, so that a crash or a hang is an outcome like any other."""
 
+import contextlib
 import multiprocessing
+import os
 import signal
 
 from .execute import Outcome, check
@@ -9,7 +11,7 @@ CASES_FOR_ONE_PROCESS = 2000
 
 
 def serve(connection):
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.setpgid(0, 0)  # out of reach of Ctrl-C, and so that its ptxas ends with it
     while True:
         try:
             case = connection.recv()
@@ -38,6 +40,8 @@ class Worker:
 
     def stop(self):
         if self.process:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
             self.process.kill()
             self.process.join()
             self.process = None
