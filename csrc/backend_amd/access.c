@@ -1,40 +1,7 @@
 /* Loads and stores on global memory. */
 #include "backend_amd/amd.h"
-#include "lower/exchange.h"
 
-enum { MAX_WORDS = 4, MAX_VECTOR = 16 };
-
-Reg amd_gather(Emit *e, int count, const Reg *values) {
-    if (count == 1)
-        return values[0];
-    Reg vector = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(values[0]), (unsigned)count));
-    for (int i = 0; i < count; i++)
-        vector = LLVMBuildInsertElement(e->b, vector, values[i], emit_i32(e, i), "");
-    return vector;
-}
-
-void amd_scatter(Emit *e, int count, Reg vector, Reg *values) {
-    for (int i = 0; i < count; i++)
-        values[i] = count == 1 ? vector : LLVMBuildExtractElement(e->b, vector, emit_i32(e, i), "");
-}
-
-Reg amd_pack(Lower *l, Scalar scalar, int count, const Reg *elements) {
-    if (count * scalar_bytes(scalar) < 4)
-        return emit_pack(&l->e, scalar, count, elements);
-    Reg words[2 * MAX_WORDS];
-    words_pack(l, scalar, count, elements, words);
-    return amd_gather(&l->e, word_count(scalar, count), words);
-}
-
-static void unpack(const Access *a, int count, Reg packed, Reg *elements) {
-    if (count * a->bytes < 4) {
-        emit_unpack(a->e, a->scalar, count, packed, elements);
-        return;
-    }
-    Reg words[MAX_WORDS];
-    amd_scatter(a->e, word_count(a->scalar, count), packed, words);
-    words_unpack(a->l, a->scalar, count, words, elements);
-}
+enum { MAX_VECTOR = 16 };
 
 Branch amd_if(Lower *l, Reg condition) {
     Branch branch = {LLVMGetInsertBlock(l->e.b), NULL};
@@ -147,12 +114,12 @@ static Reg transfer(const Access *a, int element, int count, Reg predicate, Reg 
 /* Moves the live parts of a vector that is only partly live. */
 static Reg transfer_parts(const Access *a, int first, Reg is_partial, Reg data) {
     Reg elements[MAX_VECTOR];
-    unpack(a, a->vector, data, elements);
+    amd_unpack(a->l, a->scalar, a->vector, data, elements);
     for (int i = 0; i < a->vector; i += a->mask_run) {
         Reg live = access_both(a, is_partial, access_operand(a, ACCESS_MASK, first + i));
         Reg part = transfer(a, first + i, a->mask_run, live, amd_pack(a->l, a->scalar, a->mask_run, elements + i));
         if (a->op->code == OP_LOAD)
-            unpack(a, a->mask_run, part, elements + i);
+            amd_unpack(a->l, a->scalar, a->mask_run, part, elements + i);
     }
     return amd_pack(a->l, a->scalar, a->vector, elements);
 }
@@ -205,7 +172,7 @@ void amd_lower_access(Lower *l, Op *op) {
     if (is_load) {
         Reg *elements = NEW_ARRAY(&l->c->s, Reg, a->count);
         for (int i = 0; i < a->count; i += a->vector)
-            unpack(a, a->vector, data[i / a->vector], elements + i);
+            amd_unpack(a->l, a->scalar, a->vector, data[i / a->vector], elements + i);
         access_define(a, elements);
     }
 }

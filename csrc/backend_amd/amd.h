@@ -28,15 +28,23 @@ void amd_set_metadata(Emit *e, Reg instruction, const char *kind, int count, LLV
 Reg amd_shuffle(Lower *l, Reg word, Reg lane);
 Reg amd_shuffle_xor(Lower *l, Reg word, int mask);
 
+/* ---- vectors.c ---- */
+
+/* Several values as one vector, or one as it is; and back. */
+Reg amd_gather(Emit *e, int count, const Reg *values);
+void amd_scatter(Emit *e, int count, Reg vector, Reg *values);
+/* Elements as an integer of up to 32 bits, or as a vector of i32; and back. */
+Reg amd_pack(Lower *l, Scalar scalar, int count, const Reg *elements);
+void amd_unpack(Lower *l, Scalar scalar, int count, Reg packed, Reg *elements);
+/* Hooks of the Backend. */
+uint32_t amd_bundle_of(Lower *l, const Value *value);
+Reg *amd_bundle(Lower *l, const Value *value, uint32_t bits, const Reg *registers);
+Reg *amd_unbundle(Lower *l, const Value *value, uint32_t bits, const Reg *bundles);
+
 /* ---- access.c ---- */
 
 void amd_lower_access(Lower *l, Op *op); /* load, store */
 Reg amd_address(const Access *a, int element);
-/* Several values as one vector, or one as it is; and back. */
-Reg amd_gather(Emit *e, int count, const Reg *values);
-void amd_scatter(Emit *e, int count, Reg vector, Reg *values);
-/* Elements as an integer of up to 32 bits, or as a vector of i32. */
-Reg amd_pack(Lower *l, Scalar scalar, int count, const Reg *elements);
 
 /* Code between these two runs only where the condition holds. The second gives `inside` there and `outside` elsewhere,
  * if they are not NULL. */

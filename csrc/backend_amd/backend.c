@@ -1,8 +1,9 @@
 /* The kernel's frame on AMD GPUs: parameters, attributes, thread numbers and barriers. */
 #include "backend_amd/amd.h"
 #include "passes/flow.h"
+#include "passes/pressure.h"
 
-enum { CODE_OBJECT_VERSION = 500 };
+enum { CODE_OBJECT_VERSION = 500, ONE_WAVE_A_SIMD = 256, ROOMY_BYTES = 4 * 176 };
 
 unsigned amd_scope(Emit *e, const char *scope) {
     return LLVMGetSyncScopeID(e->context, scope, strlen(scope));
@@ -34,6 +35,11 @@ static void set_attributes(Emit *e) {
         add_attribute(e, "amdgpu-no-implicitarg-ptr", "");
     add_attribute(e, "amdgpu-flat-work-group-size", tp_format(&c->s, "%d,%d", c->plan.threads, c->plan.threads));
     add_attribute(e, "uniform-work-group-size", "true");
+    /* Products then sum in the ordinary registers, which arithmetic can read. Only a wave that has its SIMD to itself
+     * gets more registers by using the others. */
+    if (!is_rdna(c->target) &&
+        (c->plan.threads > ONE_WAVE_A_SIMD || pressure_peak_bytes(c) / c->plan.threads <= ROOMY_BYTES))
+        add_attribute(e, "amdgpu-agpr-alloc", "0");
     int waves = c->options.waves_per_unit;
     if (waves)
         add_attribute(e, "amdgpu-waves-per-eu", tp_format(&c->s, "%d,%d", waves, waves));
@@ -155,6 +161,9 @@ const Backend amd_backend = {
     .num_programs = num_programs,
     .barrier = barrier,
     .trap = trap,
+    .bundle_of = amd_bundle_of,
+    .bundle = amd_bundle,
+    .unbundle = amd_unbundle,
     .shuffle = amd_shuffle,
     .shuffle_xor = amd_shuffle_xor,
 };

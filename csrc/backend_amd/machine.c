@@ -11,7 +11,10 @@ static void register_target(void) {
     LLVMInitializeAMDGPUAsmParser(); /* for the user's inline assembly */
 }
 
-static const char *const llvm_flags[] = {NULL};
+static const char *const llvm_flags[] = {
+    "-amdgpu-codegenprepare-break-large-phis=false", /* see vectors.c */
+    NULL,
+};
 
 static const char *features(const Target *target) {
     return target->family == RDNA3 ? "-real-true16" : "";

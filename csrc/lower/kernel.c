@@ -8,6 +8,7 @@ typedef struct Join {
     Value **values;
     int count;
     Reg **phis;
+    uint32_t *bundles; /* see Backend */
     bool reached;
 } Join;
 
@@ -22,17 +23,40 @@ static int packing_of(const Value *value) {
     return (bits == 8 || bits == 16) && registers_of(value) * bits >= 32 ? 32 / bits : 1;
 }
 
+static int phi_count(const Join *join, int i) {
+    const Value *value = join->values[i];
+    return registers_of(value) / (join->bundles[i] ? 1 << __builtin_popcount(join->bundles[i]) : packing_of(value));
+}
+
+static LLVMTypeRef phi_type(Lower *l, const Value *value, uint32_t bundle) {
+    Emit *e = &l->e;
+    Scalar scalar = value->type->scalar;
+    if (!bundle)
+        return packing_of(value) > 1 ? e->i32 : emit_type(e, scalar);
+    Reg *zeros = NEW_ARRAY(&l->c->s, Reg, registers_of(value));
+    for (int r = 0; r < registers_of(value); r++)
+        zeros[r] = emit_const(e, scalar, 0);
+    return LLVMTypeOf(l->backend->bundle(l, value, bundle, zeros)[0]);
+}
+
 static Join *join_new(Lower *l, Value **values, int count) {
     Emit *e = &l->e;
     Join *join = NEW(&l->c->s, Join);
-    *join = (Join){emit_block(e, ""), values, count, NEW_ARRAY(&l->c->s, Reg *, count), false};
+    *join = (Join){emit_block(e, ""),
+                   values,
+                   count,
+                   NEW_ARRAY(&l->c->s, Reg *, count),
+                   NEW_ARRAY(&l->c->s, uint32_t, count),
+                   false};
     LLVMBasicBlockRef here = LLVMGetInsertBlock(e->b);
     LLVMPositionBuilderAtEnd(e->b, join->block);
     for (int i = 0; i < count; i++) {
-        int packing = packing_of(values[i]), words = registers_of(values[i]) / packing;
+        join->bundles[i] = l->backend->bundle_of && values[i]->layout ? l->backend->bundle_of(l, values[i]) : 0;
+        LLVMTypeRef type = phi_type(l, values[i], join->bundles[i]);
+        int words = phi_count(join, i);
         join->phis[i] = NEW_ARRAY(&l->c->s, Reg, words);
         for (int w = 0; w < words; w++)
-            join->phis[i][w] = LLVMBuildPhi(e->b, packing > 1 ? e->i32 : emit_type(e, values[i]->type->scalar), "");
+            join->phis[i][w] = LLVMBuildPhi(e->b, type, "");
     }
     LLVMPositionBuilderAtEnd(e->b, here);
     return join;
@@ -43,8 +67,10 @@ static Reg **join_words(Lower *l, const Join *join, int first, Value *const *ope
     Reg **words = NEW_ARRAY(&l->c->s, Reg *, join->count);
     for (int i = first; i < join->count; i++) {
         const Value *value = join->values[i];
-        int packing = packing_of(value);
+        int packing = join->bundles[i] ? 1 : packing_of(value);
         words[i] = lower_registers(l, operands[i - first], value->layout);
+        if (join->bundles[i])
+            words[i] = l->backend->bundle(l, value, join->bundles[i], words[i]);
         for (int w = 0; packing > 1 && w < registers_of(value) / packing; w++)
             words[i][w] = emit_pack(&l->e, value->type->scalar, packing, words[i] + (ptrdiff_t)w * packing);
     }
@@ -54,7 +80,7 @@ static Reg **join_words(Lower *l, const Join *join, int first, Value *const *ope
 static void join_add(Join *join, Reg *const *words, LLVMBasicBlockRef from) {
     join->reached = true;
     for (int i = 0; i < join->count; i++)
-        for (int w = 0; w < registers_of(join->values[i]) / packing_of(join->values[i]); w++)
+        for (int w = 0; w < phi_count(join, i); w++)
             LLVMAddIncoming(join->phis[i][w], &words[i][w], &from, 1);
 }
 
@@ -71,6 +97,10 @@ static void join_enter(Lower *l, const Join *join) {
     LLVMPositionBuilderAtEnd(l->e.b, join->block);
     for (int i = 0; i < join->count; i++) {
         Value *value = join->values[i];
+        if (join->bundles[i]) {
+            lower_define(l, value, l->backend->unbundle(l, value, join->bundles[i], join->phis[i]));
+            continue;
+        }
         int packing = packing_of(value);
         Reg *registers = packing > 1 ? NEW_ARRAY(&l->c->s, Reg, registers_of(value)) : join->phis[i];
         for (int w = 0; packing > 1 && w < registers_of(value) / packing; w++)

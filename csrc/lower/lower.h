@@ -57,6 +57,11 @@ typedef struct Backend {
     Reg (*reduce_warp)(Lower *l, Opcode code, Reg word);
     /* Sends, waits for this block's mail, and returns where in shared memory it is. */
     Reg (*exchange_mail)(Lower *l, const Mail *mail);
+    /* These three may be NULL. The register bits along which a tile passes from block to block in vectors, or 0; and
+     * from its registers to such vectors, and back. */
+    uint32_t (*bundle_of)(Lower *l, const Value *value);
+    Reg *(*bundle)(Lower *l, const Value *value, uint32_t bits, const Reg *registers);
+    Reg *(*unbundle)(Lower *l, const Value *value, uint32_t bits, const Reg *bundles);
 } Backend;
 
 /* ---- kernel.c ---- */

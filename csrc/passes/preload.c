@@ -133,11 +133,13 @@ static void run_ahead(const Preload *p) {
     Compile *c = p->c;
     int count = p->body->arg_count;
     Builder before = ir_before(c, p->loop), start = ir_at_start(c, p->body);
-    Value *trips = ir_trip_count(&before, p->loop), *none = ir_const(&before, trips->type, 0);
-    Value *runs = ir_compare(&before, CMP_NE, trips, none);
-    Value *left = ir_binary_const(&start, OP_SUB, ir_carry(c, p->loop, trips), 1);
-    Value *more = ir_compare(&start, CMP_NE, left, none);
-    ir_add_operand(c, p->body->last, left);
+    Value *index = p->body->args[0], *stop = p->loop->operands[FOR_STOP], *step = p->loop->operands[FOR_STEP];
+    Value *zero = ir_const(&before, index->type, 0), *down = ir_compare(&before, CMP_LT, step, zero);
+    Value *begin = p->loop->operands[FOR_START];
+    Value *runs =
+        ir_compare(&before, CMP_LT, ir_select(&before, down, stop, begin), ir_select(&before, down, begin, stop));
+    Value *left = ir_binary(&start, OP_SUB, ir_select(&start, down, index, stop), ir_select(&start, down, stop, index));
+    Value *more = ir_compare(&start, CMP_UGT, left, ir_unary(&before, OP_ABS, step));
     Cloner replacements = {0};
     for (const Batch *batch = p->batches.at; batch < p->batches.at + p->batches.count; batch++) {
         Value **first = load_first(p, batch, runs, count), **carried = NEW_ARRAY(&c->s, Value *, batch->loads.count);
