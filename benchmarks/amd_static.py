@@ -3,7 +3,7 @@
     python benchmarks/amd_static.py [--only REGEX] [--targets gfx942 gfx1100] [--impl tilepy] [--save FOLDER]
 
 Each figure is tilepy's / Triton's. "waves" is how many a SIMD can hold, by registers and shared memory. "loop" counts
-the instructions in the loops that have products. "ms" is the least processor time of several compilations to
+the instructions in the first loop that has products. "ms" is the least processor time of several compilations to
 a code object, each from an empty cache, in a warm process.
 """
 
@@ -84,7 +84,7 @@ def wave_size(target: str) -> int:
 
 
 def loop_instructions(listing: str) -> int:
-    """Counts the instructions that lie on a cycle with a product."""
+    """Counts the instructions that lie on a cycle with the first product that is on one."""
     code: list[list[str]] = []
     labels = {}
     for line in listing.splitlines():
@@ -107,11 +107,8 @@ def loop_instructions(listing: str) -> int:
                 waiting += graph[at]
         return seen
 
-    looping: set[int] = set()
-    for at, words in enumerate(code):
-        if re.match("v_mfma|v_wmma", words[0]) and at not in looping:
-            looping |= reached(at, forward) & reached(at, backward)
-    return len(looping)
+    products = (at for at, words in enumerate(code) if re.match("v_mfma|v_wmma", words[0]))
+    return next(filter(None, (len(reached(at, forward) & reached(at, backward)) for at in products)))
 
 
 def measure(impl: str, case: str, target: str, repeats: int) -> tuple[Figures, str]:
@@ -155,9 +152,7 @@ def main() -> None:
                 options.save.mkdir(parents=True, exist_ok=True)
                 (options.save / f"{case}.{target}.{impl}.s").write_text(listing)
         if len(options.impl) > 1:
-            print(
-                f"compiles {statistics.geometric_mean(ratios):.1f}x as fast (geometric mean); least {min(ratios):.1f}x\n"
-            )
+            print(f"compiles {statistics.geometric_mean(ratios):.1f}x as fast (geomean); least {min(ratios):.1f}x\n")
 
 
 if __name__ == "__main__":

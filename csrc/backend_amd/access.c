@@ -74,15 +74,32 @@ static Reg buffer_at(Emit *e, Reg base) {
                           emit_i32(e, is_rdna(e->c->target) ? RDNA_FLAGS : CDNA_FLAGS)));
 }
 
-/* A lane whose offset is past the buffer's end loads 0 and stores nothing. */
+static bool is_in_block(Reg value, LLVMBasicBlockRef block) {
+    return LLVMIsAInstruction(value) && LLVMGetInstructionParent(value) == block;
+}
+
+/* A lane whose offset is past the buffer's end loads 0 and stores nothing. A part of the mask that was worked out
+ * earlier, mostly before the loop, goes in by itself, and in a way that LLVM hoists and does not merge again. */
+static Reg only_where(Emit *e, Reg predicate, Reg offset) {
+    LLVMBasicBlockRef here = LLVMGetInsertBlock(e->b);
+    bool is_both = is_in_block(predicate, here) && LLVMGetInstructionOpcode(predicate) == LLVMAnd;
+    for (unsigned i = 0; is_both && i < 2; i++) {
+        Reg earlier = LLVMGetOperand(predicate, i), later = LLVMGetOperand(predicate, 1 - i);
+        if (!is_in_block(earlier, here)) {
+            Reg far = choose(e, earlier, emit_i32(e, 0), emit_i32(e, INT32_MIN));
+            return only_where(e, later, LLVMBuildFreeze(e->b, binary(e, LLVMOr, offset, far), ""));
+        }
+    }
+    return emit_is_true(predicate) ? offset : choose(e, predicate, offset, emit_i32(e, INT32_MIN));
+}
+
 static Reg transfer_by_buffer(const Access *a, int element, int count, Reg predicate, Reg data) {
     Emit *e = a->e;
     int bytes = count * a->bytes, distance = 0;
     uint32_t start = access_run_start(a, element, &distance);
     Split split = split_pointer(a->l, a->op->operands[ACCESS_POINTER], a->op->layout, start);
     Reg offset = with_int(e, LLVMAdd, split.offset, distance), none = emit_i32(e, 0), buffer = buffer_at(e, split.base);
-    if (!emit_is_true(predicate))
-        offset = choose(e, predicate, offset, emit_i32(e, INT32_MIN));
+    offset = only_where(e, predicate, offset);
     const char *type = tp_format(&e->c->s, bytes > 4 ? "v%di32" : "i%d", bytes > 4 ? bytes / 4 : 8 * bytes);
     if (a->op->code == OP_STORE)
         return emit_call(e, tp_format(&e->c->s, "llvm.amdgcn.raw.ptr.buffer.store.%s", type), e->none, 5,

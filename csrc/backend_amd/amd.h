@@ -58,7 +58,10 @@ void amd_lower_atomic(Lower *l, Op *op); /* atomic, cas */
 void amd_lower_debug(Lower *l, Op *op);  /* print, assert */
 void amd_lower_mma(Lower *l, Op *op);
 
-/* code_object.c: see Machine. */
+/* code_object.c and library.c: see Machine. */
 void amd_link(Compile *c);
+Reg amd_inline_call(Emit *e, const Op *call, Reg *args);
+const char *amd_library_symbol(Emit *e, const Op *call);
+void amd_finish_library(Emit *e);
 
 #endif

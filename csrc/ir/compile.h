@@ -63,6 +63,7 @@ static inline bool target_is_amd(const Target *target) {
     X(UNWRAP, "unwrap")     /* `% n` that only keeps loads in bounds becomes a mask */                                 \
     X(PEEL, "peel")         /* the trips on which a mask holds everywhere get a loop without it */                     \
     X(BUFFERS, "buffers")   /* AMD's accesses by a base and an offset */                                               \
+    X(PARK, "park")         /* of large operands that outlast a loop in AMD's shared memory */                         \
     X(BARRIERS, "barriers") /* not an optimisation: off only to show that the simulator notices */
 
 enum {

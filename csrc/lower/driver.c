@@ -26,7 +26,7 @@ enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3, REGISTER_FILE = 65536, MOST_REGISTERS
 static _Thread_local Driver *current;
 
 static _Noreturn void fail_in_llvm(Driver *d, const char *message) {
-    if (d->user_asm && (strstr(message, "asm") || strstr(message, "constraint")))
+    if (d->user_asm && (strstr(message, "asm") || strstr(message, "constraint") || target_is_amd(d->c->target)))
         SOURCE_ERROR(d->c, d->user_asm, "LLVM rejects the inline assembly: %s", message);
     INTERNAL_ERROR(d->c, d->c->kernel->loc, "LLVM failed: %s", message);
 }

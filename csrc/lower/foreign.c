@@ -8,12 +8,20 @@
 
 /* ---- libdevice ---- */
 
+static const char *library_name(const Emit *e) {
+    return target_is_amd(e->c->target) ? "ocml" : "libdevice";
+}
+
 /* Only the table of contents is read here; linking reads the functions that are called. */
 static LLVMModuleRef open_library(Emit *e, const Op *op) {
     Driver *d = e->driver;
     const char *path = e->c->options.libdevice_path;
     if (d->library)
         return d->library;
+    if (!path && target_is_amd(e->c->target))
+        SOURCE_ERROR(e->c, op->loc,
+                     "%s needs AMD's ocml.bc, which was not found; install ROCm's device libraries or set TILEPY_OCML",
+                     op->text);
     if (!path)
         SOURCE_ERROR(e->c, op->loc,
                      "%s needs NVIDIA's libdevice.10.bc, which was not found; install the CUDA toolkit or "
@@ -24,19 +32,34 @@ static LLVMModuleRef open_library(Emit *e, const Op *op) {
     if (LLVMCreateMemoryBufferWithContentsOfFile(path, &buffer, &message)) {
         const char *reason = tp_format(&e->c->s, "%s", message);
         LLVMDisposeMessage(message);
-        SOURCE_ERROR(e->c, op->loc, "%s needs libdevice, but %s cannot be read: %s", op->text, path, reason);
+        SOURCE_ERROR(e->c, op->loc, "%s needs %s, but %s cannot be read: %s", op->text, library_name(e), path, reason);
     }
     if (LLVMGetBitcodeModuleInContext2(e->context, buffer, &d->library)) {
         LLVMDisposeMemoryBuffer(buffer);
-        SOURCE_ERROR(e->c, op->loc, "%s needs libdevice, but %s is not LLVM bitcode", op->text, path);
+        SOURCE_ERROR(e->c, op->loc, "%s needs %s, but %s is not LLVM bitcode", op->text, library_name(e), path);
     }
     return d->library;
 }
 
+static bool inline_calls(Emit *e, const Op *op, int count, Reg *const *inputs, Reg *out) {
+    Reg *args = NEW_ARRAY(&e->c->s, Reg, op->operand_count);
+    for (int i = 0; i < count; i++) {
+        for (int k = 0; k < op->operand_count; k++)
+            args[k] = inputs[k][i];
+        out[i] = machine_of(e)->inline_call(e, op, args);
+        if (!out[i] || LLVMTypeOf(out[i]) != emit_type(e, op->results[0]->type->scalar))
+            return false;
+    }
+    return true;
+}
+
 void emit_extern(Emit *e, const Op *op, int count, Reg *const *inputs, Reg *out) {
-    Reg function = LLVMGetNamedFunction(open_library(e, op), op->text);
+    if (machine_of(e)->inline_call && inline_calls(e, op, count, inputs, out))
+        return;
+    const char *symbol = machine_of(e)->library_symbol ? machine_of(e)->library_symbol(e, op) : op->text;
+    Reg function = LLVMGetNamedFunction(open_library(e, op), symbol);
     if (!function || LLVMIsDeclaration(function) || LLVMGetLinkage(function) == LLVMInternalLinkage)
-        SOURCE_ERROR(e->c, op->loc, "libdevice has no function %s", op->text);
+        SOURCE_ERROR(e->c, op->loc, "%s has no function %s", library_name(e), op->text);
     LLVMTypeRef type = LLVMGlobalGetValueType(function), result = LLVMGetReturnType(type);
     LLVMTypeRef wanted = emit_type(e, op->results[0]->type->scalar);
     bool is_test = wanted == e->i1 && result == e->i32;
@@ -49,13 +72,14 @@ void emit_extern(Emit *e, const Op *op, int count, Reg *const *inputs, Reg *out)
         char *printed = LLVMPrintTypeToString(type);
         const char *text = tp_format(&e->c->s, "%s", printed);
         LLVMDisposeMessage(printed);
-        SOURCE_ERROR(e->c, op->loc, "the types of this call differ from those of libdevice's %s: %s", op->text, text);
+        SOURCE_ERROR(e->c, op->loc, "the types of this call differ from those of %s's %s: %s", library_name(e),
+                     op->text, text);
     }
     Reg *args = NEW_ARRAY(&e->c->s, Reg, op->operand_count);
     for (int i = 0; i < count; i++) {
         for (int k = 0; k < op->operand_count; k++)
             args[k] = inputs[k][i];
-        out[i] = emit_call(e, op->text, result, op->operand_count, args);
+        out[i] = emit_call(e, symbol, result, op->operand_count, args);
         if (is_test)
             out[i] = test_int(e, LLVMIntNE, out[i], 0);
     }
@@ -80,6 +104,8 @@ bool foreign_link(Driver *d) {
     for (Reg function = LLVMGetFirstFunction(module); function; function = LLVMGetNextFunction(function))
         if (LLVMGetLinkage(function) == LLVMLinkOnceODRLinkage)
             LLVMSetLinkage(function, LLVMInternalLinkage);
+    if (machine_of(&d->e)->finish_library)
+        machine_of(&d->e)->finish_library(&d->e);
     return true;
 }
 
@@ -114,6 +140,12 @@ static LLVMTypeRef register_type(Emit *e, const Op *op, const UserAsm *a, const 
     long tied = strtol(code, &end, 10);
     if (is_input && code[0] >= '0' && code[0] <= '9' && !*end && tied < a->outputs)
         return a->registers[tied];
+    if (target_is_amd(e->c->target)) {
+        if (strcmp(code, "v") != 0 && strcmp(code, "s") != 0)
+            SOURCE_ERROR(e->c, op->loc, "inline assembly: unknown constraint '%s'; %s takes v, s or an output's number",
+                         code, e->c->target->name);
+        return e->i32;
+    }
     switch (code[0] && !code[1] ? code[0] : 0) {
     case 'b': return e->i1;
     case 'c':
@@ -201,6 +233,10 @@ static LLVMTypeRef same_width_int(Emit *e, LLVMTypeRef type) {
 
 void emit_user_asm(Emit *e, const Op *op, int count, Reg *const *inputs, Reg **outputs) {
     UserAsm a = parse_user_asm(e, op);
+    for (int k = 0; target_is_amd(e->c->target) && k < op->operand_count + op->result_count; k++)
+        if (scalar_bits((k < op->operand_count ? op->operands[k] : op->results[k - op->operand_count])->type->scalar) >
+            32)
+            SOURCE_ERROR(e->c, op->loc, "inline assembly: on AMD GPUs, elements have at most 32 bits");
     if (!e->driver->user_asm)
         e->driver->user_asm = op->loc;
     LLVMTypeRef result = a.outputs == 0 ? e->none

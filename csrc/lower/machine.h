@@ -21,6 +21,11 @@ typedef struct Machine {
     const char *passes;
     /* Only for AMD GPUs: makes c->binary, an object file, loadable, and reads its use of registers. */
     void (*link)(Compile *c);
+    /* Likewise, for an `extern` op: its result where no library is needed, or NULL; else the library's name for it.
+     * The third runs once the library is linked. */
+    Reg (*inline_call)(Emit *e, const Op *call, Reg *args);
+    const char *(*library_symbol)(Emit *e, const Op *call);
+    void (*finish_library)(Emit *e);
 
     Reg (*estimate)(Emit *e, Estimate function, Reg x);
     /* The f32 quotient within 2 units in the last place, for all operands. */

@@ -7,12 +7,13 @@
 #include "passes/flow.h"
 #include "passes/passes.h"
 
-enum { HELD_BYTES = 256 }; /* of an operand that a thread keeps for a whole loop */
+enum { HELD_BYTES = 128, PARKED_BYTES = 32 << 10 }; /* for a thread, and for a block */
 
 typedef struct Dots {
     Compile *c;
     bool chained; /* some dot's a comes from a dot */
-    Map buffers;
+    Map buffers, parked;
+    int64_t parked_bytes;
 } Dots;
 
 static bool is_fp8(Scalar scalar) {
@@ -161,11 +162,25 @@ static Origins origins_of(Value *operand) {
     return origins;
 }
 
-static bool stays_in_registers(Compile *c, const Op *mma, int side) {
+/* AMD's shared memory is small, so an a that outlasts its loop goes there only if it would take many registers. */
+static bool parks(Dots *d, const Op *mma) {
+    const Type *type = mma->operands[0]->type;
+    int size = scalar_bytes(type->scalar);
+    if (!feature_on(d->c, FEATURE_PARK) || layout_registers(dot_operand_layout(d->c, mma, 0)) * size <= HELD_BYTES)
+        return false;
+    void **known = map_slot(&d->c->s, &d->parked, &mma->operands[0]->id, sizeof(int));
+    if (!*known && d->parked_bytes + type_elements(type) * size <= PARKED_BYTES) {
+        d->parked_bytes += type_elements(type) * size;
+        *known = d;
+    }
+    return *known;
+}
+
+static bool stays_in_registers(Dots *d, const Op *mma, int side) {
     Value *operand = mma->operands[side];
     const Op *loop = flow_enclosing_loop(mma);
-    if (matrix_core_of(mma) && !side && loop && !ir_defined_in(loop, operand)) /* AMD's shared memory is small */
-        return layout_registers(dot_operand_layout(c, mma, 0)) * scalar_bytes(operand->type->scalar) <= HELD_BYTES;
+    if (matrix_core_of(mma) && !side && loop && !ir_defined_in(loop, operand))
+        return !parks(d, mma);
     if (mma->attr[MMA_UNIT] == UNIT_FMA || dot_source(operand) != operand || value_from(operand, OP_LOAD) ||
         (loop && !ir_defined_in(loop, operand)))
         return false;
@@ -174,7 +189,7 @@ static bool stays_in_registers(Compile *c, const Op *mma, int side) {
     /* Each warp that shares these columns would compute them again. */
     int sharing = 0;
     const Type *result = mma->results[0]->type;
-    for (int t = c->target->lane_bits; t < mma->layout->thread_bits; t++)
+    for (int t = d->c->target->lane_bits; t < mma->layout->thread_bits; t++)
         sharing += !!(mma->layout->thread[t] & type_axis_mask(result, result->rank - 2));
     return mma->attr[MMA_UNIT] == UNIT_WARP && loop && !origins_of(operand).product && sharing <= 1;
 }
@@ -258,7 +273,7 @@ static void lower_dot(Dots *d, Op *dot) {
     int thread_bits = thread_bits_in(c, dot->parent);
     mma->layout = core ? core_layout(d, sum->type, core, thread_bits) : result_layout(d, sum->type, unit, thread_bits);
     mma->attr[MMA_K_RUN] = core ? core_k_run(c, mma, core) : 0;
-    bool in_registers[2] = {stays_in_registers(c, mma, 0), stays_in_registers(c, mma, 1)};
+    bool in_registers[2] = {stays_in_registers(d, mma, 0), stays_in_registers(d, mma, 1)};
     if (!core)
         mma->attr[MMA_K_RUN] = k_run_of(mma, in_registers);
     for (int side = 0; side < 2; side++)

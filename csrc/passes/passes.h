@@ -65,6 +65,7 @@ void pass_persistent(Compile *c);
 bool persistent_guard_pairs(Plan *plan, int fewest);
 void pass_clusters(Compile *c);
 void pass_divisions(Compile *c);
+void pass_replace_ocml(Compile *c);
 void pass_banks(Compile *c);
 void pass_buffers(Compile *c);
 void pass_preload(Compile *c);

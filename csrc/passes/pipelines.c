@@ -37,6 +37,7 @@ static const Pass cpu_passes[] = {
 };
 
 static const Pass gpu_passes[] = {
+    {"replace_ocml", pass_replace_ocml},
     {"unwrap", pass_unwrap},
     {"peel", pass_peel},
     {"compact", pass_compact},
@@ -157,6 +158,8 @@ void compile_widen(Compile *c, const char *reason) {
 /* Gives up the cheapest thing that takes shared memory; false if nothing is left to give up. With roles, the allocator
  * has already tried the fewest slots. */
 static bool save_shared_memory(Compile *c) {
+    if (target_is_amd(c->target))
+        return (c->retreat = feature_on(c, FEATURE_PARK) ? FEATURE_PARK : 0);
     int slots = 0;
     FOR_OPS (op, c->kernel->regions[0])
         slots = MAX(slots, op->code == OP_RING_ALLOC ? (int)op->attr[RING_SLOTS] : 0);

@@ -1,4 +1,4 @@
-"""Finds NVIDIA's assembler, disassembler and libdevice, without importing the packages that may hold them."""
+"""Finds NVIDIA's assembler, disassembler and libdevice, and AMD's ocml, without importing the packages that may hold them."""
 
 from __future__ import annotations
 
@@ -50,6 +50,20 @@ def _installed_libdevice() -> str | None:
 
 def find_libdevice() -> str | None:
     return os.environ.get("TILEPY_LIBDEVICE") or _installed_libdevice()
+
+
+@cache
+def _installed_ocml() -> str | None:
+    roots = [*filter(None, [os.environ.get("ROCM_PATH")]), "/opt/rocm", sys.prefix]
+    folders = [os.path.join(root, part) for root in roots for part in ("amdgcn/bitcode", "lib/amdgcn/bitcode")]
+    folders += [
+        os.path.join(folder, "triton/backends/amd/lib") for folder in sys.path if folder and isinstance(folder, str)
+    ]
+    return next(filter(os.path.isfile, (os.path.join(folder, "ocml.bc") for folder in folders)), None)
+
+
+def find_ocml() -> str | None:
+    return os.environ.get("TILEPY_OCML") or _installed_ocml()
 
 
 def identity(path: str | None) -> tuple[object, ...]:

@@ -87,7 +87,7 @@ def build(request: Request) -> Built:
     line_info = request.simulated or (not request.on_cpu and switched_on("TILEPY_LINE_INFO"))
     assembles = not request.simulated or switched_on("TILEPY_ASSEMBLE")
     ptxas = _tools.find_ptxas() if on_nvidia and assembles else None
-    libdevice = _tools.find_libdevice() if on_nvidia else None
+    libdevice = _tools.find_libdevice() if on_nvidia else _tools.find_ocml() if request.on_amd else None
     output = _LISTING if request.listing else _CODE_OBJECT if assembles else _NO_CODE
     read: list[tuple[Any, str | None, object]] = []
     compilation, outputs = _core.optimize(

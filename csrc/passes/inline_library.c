@@ -130,3 +130,9 @@ void pass_inline_library(Compile *c) {
             ir_replace(op->results[0], with);
     }
 }
+
+/* So that those functions need no ROCm. */
+void pass_replace_ocml(Compile *c) {
+    if (target_is_amd(c->target) && !c->options.libdevice_path)
+        pass_inline_library(c);
+}
