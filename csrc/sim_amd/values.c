@@ -110,7 +110,47 @@ static uint64_t global_address(Decoder *d, LLVMValueRef global) {
     return (uintptr_t)*known;
 }
 
+static bool is_expression(LLVMValueRef value, LLVMOpcode code) {
+    return LLVMIsAConstantExpr(value) && LLVMGetConstOpcode(value) == code;
+}
+
+/* The C interface gives an integer of more than 64 bits only as text. */
+static unsigned __int128 wide_integer(LLVMValueRef value) {
+    char *text = LLVMPrintValueToString(value);
+    const char *digit = strchr(text, ' ') + 1;
+    bool is_negative = *digit == '-';
+    unsigned __int128 number = 0;
+    for (digit += is_negative; *digit; digit++)
+        number = 10 * number + (unsigned)(*digit - '0');
+    LLVMDisposeMessage(text);
+    return is_negative ? -number : number;
+}
+
+/* Up to 64 bits of a constant's image in memory. LLVM leaves casts that regroup bits unfolded. */
+static uint64_t constant_field(Decoder *d, LLVMValueRef value, int first, int bits) {
+    LLVMTypeRef type = LLVMTypeOf(value);
+    if (is_expression(value, LLVMBitCast))
+        return constant_field(d, LLVMGetOperand(value, 0), first, bits);
+    if (LLVMGetTypeKind(type) != LLVMVectorTypeKind) {
+        bool is_wide = decode_slot_count(type) > 1;
+        if (is_wide && (!LLVMIsAConstantInt(value) || decode_slot_count(type) > 2))
+            decode_refuse(d, value);
+        return (uint64_t)((is_wide ? wide_integer(value) : scalar_constant(d, value)) >> first) & ones(bits);
+    }
+    if (LLVMIsAConstantExpr(value))
+        decode_refuse(d, value);
+    int each = (int)LLVMSizeOfTypeInBits(d->layout, LLVMGetElementType(type)), own = MIN(bits, each - first % each);
+    uint64_t low = constant_field(d, LLVMGetAggregateElement(value, (unsigned)(first / each)), first % each, own);
+    return own == bits ? low : low | constant_field(d, value, first + own, bits - own) << own;
+}
+
 static uint64_t constant_expression(Decoder *d, LLVMValueRef value) {
+    int bits = decode_bits(d, LLVMTypeOf(value));
+    if (is_expression(value, LLVMBitCast))
+        return constant_field(d, value, 0, bits);
+    if (is_expression(value, LLVMExtractElement))
+        return constant_field(d, LLVMGetOperand(value, 0), bits * (int)scalar_constant(d, LLVMGetOperand(value, 1)),
+                              bits);
     uint64_t result = scalar_constant(d, LLVMGetOperand(value, 0));
     LLVMTypeRef type = NULL;
     switch (LLVMGetConstOpcode(value)) {
@@ -151,20 +191,9 @@ static uint64_t scalar_constant(Decoder *d, LLVMValueRef value) {
 static int *flatten_constant(Decoder *d, LLVMValueRef value, int *slots) {
     LLVMTypeRef type = LLVMTypeOf(value);
     int count = decode_slot_count(type), *end = slots + count;
-    if (!is_aggregate(type) && count > 1 && LLVMIsAConstantInt(value))
-        value = LLVMConstBitCast(value, LLVMVectorType(LLVMInt64TypeInContext(d->context), (unsigned)count));
-    if (LLVMIsAConstantExpr(value) && count > 1) { /* a wide integer, which LLVM does not cut up */
-        char *text = LLVMPrintValueToString(LLVMGetOperand(value, 0));
-        const char *digit = strchr(text, ' ') + 1;
-        bool is_negative = *digit == '-';
-        unsigned __int128 number = 0;
-        for (digit += is_negative; *digit; digit++)
-            number = 10 * number + (unsigned)(*digit - '0');
-        LLVMDisposeMessage(text);
-        if (count != 2 || is_aggregate(type))
-            decode_refuse(d, value);
-        for (int i = 0; i < count; i++)
-            slots[i] = decode_constant(d, (uint64_t)((is_negative ? -number : number) >> 64 * i));
+    if (is_expression(value, LLVMBitCast) || (!is_aggregate(type) && count > 1 && LLVMIsAConstantInt(value))) {
+        for (int i = 0, bits = decode_bits(d, type); i < count; i++)
+            slots[i] = decode_constant(d, constant_field(d, value, i * bits, bits));
         return end;
     }
     for (unsigned i = 0; slots < end; i++)

@@ -1,4 +1,4 @@
-"""Finds NVIDIA's assembler, disassembler and libdevice, and AMD's ocml, without importing the packages that may hold them."""
+"""Finds NVIDIA's tools and libdevice, and AMD's ocml, without importing the packages that may hold them."""
 
 from __future__ import annotations
 
