@@ -15,7 +15,7 @@ collect_ignore = [] if find_spec("torch").origin else ["torch"]
 
 
 def pytest_addoption(parser):
-    text = "a GPU to simulate, such as sm_90 or gfx942; cuda or hip, a real one; or mock, a stand-in CUDA driver"
+    text = "a GPU to simulate, such as sm_90 or gfx942; cuda or hip, a real one; or mock or mock_hip, a stand-in"
     parser.addoption("--target", default="sm_90", help=f"cpu, or a level such as cpu_avx2; {text}")
 
 
@@ -28,6 +28,11 @@ def pytest_configure(config):
 
         target = "cuda"
         os.environ.update(TILEPY_CUDA_LIBRARY=mock_cuda.build(cache), TILEPY_PTXAS="none")
+    if target == "mock_hip":
+        import mock_hip
+
+        target = "hip"
+        os.environ["TILEPY_HIP_LIBRARY"] = mock_hip.runtime(cache).path
     os.environ.update(TILEPY_TEST_TARGET=target, TILEPY_VERIFY="1", TILEPY_CACHE_DIR=cache)
     if target.startswith("cpu_"):
         os.environ.update(TILEPY_CPU=target.removeprefix("cpu_"), TILEPY_TEST_TARGET="cpu")

@@ -7,13 +7,13 @@ import numpy as np
 import tilepy
 
 TARGET = os.environ.get("TILEPY_TEST_TARGET", "sm_90")
-SIMULATED = TARGET != "cuda"
+SIMULATED = TARGET not in ("cuda", "hip")
 
 
 def dev(array):
     """A contiguous copy on the target."""
     copy = np.array(array, order="C")
-    return copy if SIMULATED else tilepy.to_device(copy, "cuda")
+    return copy if SIMULATED else tilepy.to_device(copy, TARGET)
 
 
 def host(tensor):

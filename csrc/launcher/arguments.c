@@ -193,7 +193,7 @@ static int append_to(PyObject **list, PyObject *item) {
 
 static int note_place(Arguments *a, PyObject *object, const TensorView *view) {
     int type = view->device_type == DL_MANAGED ? DL_CUDA : view->device_type;
-    if (type == DL_CPU || type == DL_PINNED) {
+    if (type == DL_CPU || type == DL_PINNED || type == DL_ROCM_PINNED) {
         a->on_host[a->host_count++] =
             (HostTensor){a->parameter->name, Py_NewRef(object), a->value_count, view->read_only};
     } else if (type == DEVICE_MOCK) {
@@ -209,7 +209,7 @@ static int note_place(Arguments *a, PyObject *object, const TensorView *view) {
         a->other_device_type = type;
         a->other_device = view->device;
     }
-    if (!a->exchange && type == DL_CUDA)
+    if (!a->exchange && (type == DL_CUDA || type == DL_ROCM))
         a->exchange = view->exchange;
     return 0;
 }

@@ -1,5 +1,9 @@
 #include "launcher/checked.h"
 
+static bool is_on_gpu(const Launch *launch) {
+    return launch->device->runtime == &cuda_runtime || launch->device->runtime == &hip_runtime;
+}
+
 /* A tilepy._check.Record. */
 static PyObject *new_record(Program *program, const Launch *launch, PyObject *const *bound, int count) {
     PyObject *objects = PyTuple_New(count);
@@ -11,7 +15,7 @@ static PyObject *new_record(Program *program, const Launch *launch, PyObject *co
     const int64_t *grid = launch->grid;
     return call_python("tilepy._check", "Record", "(ONy#(LLL)i)", program, objects, (const char *)a->values,
                        (Py_ssize_t)sizeof *a->values * a->value_count, (long long)grid[0], (long long)grid[1],
-                       (long long)grid[2], launch->device->runtime == &cuda_runtime ? launch->device->ordinal : -1);
+                       (long long)grid[2], is_on_gpu(launch) ? launch->device->ordinal : -1);
 }
 
 /* The record becomes the last value, and on the host one more tensor that the kernel may touch. */
@@ -20,7 +24,7 @@ static int pass_record(Launch *launch, PyObject *record) {
     PyObject *entry = PyObject_GetAttrString(record, "argument");
     if (!entry)
         return -1;
-    if (launch->device->runtime != &cuda_runtime) /* the record keeps the name */
+    if (!is_on_gpu(launch)) /* the record keeps the name */
         a->on_host[a->host_count++] =
             (HostTensor){PyTuple_GetItem(entry, 0), Py_NewRef(PyTuple_GetItem(entry, 1)), a->value_count, false};
     a->values[a->value_count++] = PyLong_AsUnsignedLongLong(PyTuple_GetItem(entry, 2));

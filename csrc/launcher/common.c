@@ -46,3 +46,10 @@ void replace_reference(PyObject **slot, PyObject *value) {
     *slot = Py_XNewRef(value);
     Py_XDECREF(old);
 }
+
+int read_machine_words(PyObject *const *objects, Py_ssize_t count, uint64_t *words) {
+    for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++)
+        words[i] = PyByteArray_Check(objects[i]) ? (uintptr_t)PyByteArray_AsString(objects[i])
+                                                 : PyLong_AsUnsignedLongLong(objects[i]);
+    return PyErr_Occurred() ? -1 : 0;
+}

@@ -32,6 +32,8 @@ int refuse(PyObject *kind, const char *format, ...);
 PyTypeObject *add_type(PyObject *module, PyType_Spec *spec);
 /* Stores a new reference, and then drops the old one. */
 void replace_reference(PyObject **slot, PyObject *value);
+/* Integers as they are, and the addresses of bytearrays. Fails too if an exception is set already. */
+int read_machine_words(PyObject *const *objects, Py_ssize_t count, uint64_t *words);
 
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 

@@ -133,10 +133,7 @@ PyObject *cuda_call(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize
                             MAX_CALL_ARGUMENTS);
     const char *symbol = PyUnicode_AsUTF8AndSize(args[1], NULL);
     uint64_t v[MAX_CALL_ARGUMENTS] = {0}, context;
-    for (Py_ssize_t i = 2; i < count && !PyErr_Occurred(); i++)
-        v[i - 2] =
-            PyByteArray_Check(args[i]) ? (uintptr_t)PyByteArray_AsString(args[i]) : PyLong_AsUnsignedLongLong(args[i]);
-    if (PyErr_Occurred() || open_driver() < 0)
+    if (read_machine_words(args + 2, count - 2, v) < 0 || open_driver() < 0)
         return NULL;
     int (*function)(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t) = dlsym(library, symbol);
     if (!function)

@@ -105,8 +105,9 @@ static void release_unconsumed(PyObject *capsule) {
 PyObject *dlpack_export(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *owner, *shape;
     unsigned long long address;
-    int element, device, versioned;
-    if (!PyArg_ParseTuple(args, "OKiiO!p", &owner, &address, &element, &device, &PyTuple_Type, &shape, &versioned))
+    int element, device_type, device, versioned;
+    if (!PyArg_ParseTuple(args, "OKi(ii)O!p", &owner, &address, &element, &device_type, &device, &PyTuple_Type, &shape,
+                          &versioned))
         return NULL;
     int rank = (int)PyTuple_Size(shape);
     if (rank > MAX_EXPORT_RANK || element < 0 || element >= ELEMENT_COUNT || element_table[element].dlpack_code < 0)
@@ -119,7 +120,7 @@ PyObject *dlpack_export(PyObject *Py_UNUSED(module), PyObject *args) {
         export->strides[axis] = step;
     }
     DLTensor tensor = {.data = (void *)(uintptr_t)address,
-                       .device_type = DL_CUDA,
+                       .device_type = device_type,
                        .device_id = device,
                        .ndim = rank,
                        .code = (uint8_t)element_table[element].dlpack_code,

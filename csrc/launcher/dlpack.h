@@ -4,7 +4,7 @@
 
 #include "launcher/common.h"
 
-enum { DL_CPU = 1, DL_CUDA = 2, DL_PINNED = 3, DL_MANAGED = 13 };
+enum { DL_CPU = 1, DL_CUDA = 2, DL_PINNED = 3, DL_ROCM = 10, DL_ROCM_PINNED = 11, DL_MANAGED = 13 };
 
 typedef struct DLTensor {
     void *data;

@@ -3,6 +3,7 @@
 #include "launcher/compilation.h"
 #include "launcher/cuda.h"
 #include "launcher/dispatch.h"
+#include "launcher/hip.h"
 #include "launcher/opt.h"
 #include "launcher/program.h"
 #include "launcher/settings.h"
@@ -51,6 +52,8 @@ static PyMethodDef methods[] = {
     {"cpu_facts", cpu_describe, METH_NOARGS, NULL},
     {"cuda_call", AS_METHOD(cuda_call), METH_FASTCALL, NULL},
     {"cuda_load", cuda_load, METH_VARARGS, NULL},
+    {"hip_call", AS_METHOD(hip_call), METH_FASTCALL, NULL},
+    {"hip_load", hip_load, METH_VARARGS, NULL},
     {0},
 };
 

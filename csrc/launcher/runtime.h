@@ -27,8 +27,9 @@ typedef struct Launch {
     int64_t grid[3];  /* in programs */
 
     struct Program *program;
-    Loaded loaded; /* from `begin` */
-    bool switched; /* whether `begin` changed the thread's context */
+    Loaded loaded;       /* from `begin` */
+    bool switched;       /* whether `begin` changed the thread's context */
+    int previous_device; /* the thread's, under HIP */
     int64_t blocks[3];
     void **params;
 } Launch;
@@ -42,7 +43,7 @@ typedef struct Runtime {
     int (*end)(const Launch *launch);
 } Runtime;
 
-extern const Runtime simulator_runtime, cuda_runtime, cpu_runtime;
+extern const Runtime simulator_runtime, cuda_runtime, hip_runtime, cpu_runtime;
 
 /* The device that the tensors decide on; NULL with an exception that names the one at fault. */
 const Device *device_for(const Arguments *a);

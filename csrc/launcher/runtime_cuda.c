@@ -2,6 +2,7 @@
 #include "launcher/cuda.h"
 #include "launcher/failure.h"
 #include "launcher/program.h"
+#include "launcher/streams.h"
 
 enum { PORTABLE_SHARED = 48 << 10, LOG_BYTES = 2048, MAP_CACHE_BITS = 8 };
 
@@ -205,37 +206,6 @@ static int encode_map(void *encoded, const TensorMap *map, const Interval *value
 
 /* ---- Running ---- */
 
-static int find_stream(const Launch *launch, void **stream) {
-    const Arguments *a = launch->arguments;
-    int ordinal = launch->device->ordinal;
-    PyObject *handle;
-    *stream = NULL;
-    if (launch->stream && launch->stream != Py_None)
-        handle = call_python("tilepy._cuda", "stream_handle", "(O)", launch->stream);
-    else if (a->exchange)
-        return a->exchange->current_stream(DL_CUDA, ordinal, stream) ? -1 : 0;
-    else if (a->stream_getter)
-        handle = PyObject_CallFunction(a->stream_getter, "i", ordinal);
-    else if (!a->on_device)
-        handle = call_python("tilepy._cuda", "current_stream", "(i)", ordinal);
-    else
-        return 0;
-    *stream = handle ? PyLong_AsVoidPtr(handle) : NULL;
-    Py_XDECREF(handle);
-    return PyErr_Occurred() ? -1 : 0;
-}
-
-/* Where the tensors' libraries use different streams, the kernel's one waits for the others, and then they for it. */
-static int order_streams(const Launch *launch, void *stream, bool launched) {
-    const Arguments *a = launch->arguments;
-    if (!a->several_getters && !(a->exchange && a->stream_getter))
-        return 0;
-    PyObject *done = call_python("tilepy._cuda", "order_streams", "(OiNi)", a->readings, launch->device->ordinal,
-                                 PyLong_FromVoidPtr(stream), launched);
-    Py_XDECREF(done);
-    return done ? 0 : -1;
-}
-
 /* A launch blocks while the queue is full, so it runs without the GIL. */
 static int run(const Launch *launch) {
     const Program *program = launch->program;
@@ -253,7 +223,8 @@ static int run(const Launch *launch) {
         attributes[c.attribute_count++] = (CudaAttribute){NV_COOPERATIVE, {1}};
     if (program->dependent && ((const CudaDevice *)launch->device)->launches_dependents)
         attributes[c.attribute_count++] = (CudaAttribute){NV_DEPENDENT, {1}};
-    if (find_stream(launch, &c.stream) < 0 || order_streams(launch, c.stream, false) < 0)
+    if (streams_find(launch, "tilepy._cuda", DL_CUDA, &c.stream) < 0 ||
+        streams_order(launch, "tilepy._cuda", c.stream, false) < 0)
         return -1;
     PyThreadState *thread = PyEval_SaveThread();
     int error = cuda.cuLaunchKernelEx(&c, launch->loaded.function, launch->params, NULL);
@@ -261,7 +232,7 @@ static int run(const Launch *launch) {
     PyEval_RestoreThread(thread);
     if (cuda_check(error, "cuLaunchKernelEx") < 0 || cuda_check(waited, "cuStreamSynchronize") < 0)
         return -1;
-    return order_streams(launch, c.stream, true);
+    return streams_order(launch, "tilepy._cuda", c.stream, true);
 }
 
 const Runtime cuda_runtime = {begin, encode_map, run, end};

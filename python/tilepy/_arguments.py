@@ -10,14 +10,14 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import _core, _cuda, _dtypes
+from . import _core, _cuda, _dtypes, _hip
 
 Description = tuple[Any, ...]  # see csrc/ast_walk/walk.h
 # address, element, device type, device, device -> current stream, whether to wait for the kernel, what to keep alive,
 # and the offset of the last element
 Reading = tuple[int, int, int, int, Callable[[int], int] | None, bool, object, int]
 
-ANYWHERE, MOCK, HOST, CUDA = -1, 0, 1, 2  # device types; the last two are DLPack's
+ANYWHERE, MOCK, HOST, CUDA, ROCM = -1, 0, 1, 2, 10  # device types; the last three are DLPack's
 _KINDS, _TAGS = _core.KINDS.split(), _core.TAGS.split()
 
 
@@ -65,8 +65,19 @@ def _read_pointer(tensor: Any) -> Reading:
     return tensor.data_ptr(), _dtypes.elements[tensor.dtype], place, index or 0, _cuda.current_stream, False, None, 0
 
 
+def _on_rocm(read: Callable[[Any], Reading]) -> Callable[[Any], Reading]:
+    """Frameworks that are built for ROCm still call their GPUs CUDA."""
+
+    def read_on_rocm(tensor: Any) -> Reading:
+        reading = read(tensor)
+        return (*reading[:2], ROCM, *reading[3:]) if reading[2] == CUDA else reading
+
+    return read_on_rocm
+
+
 def _export(tensor: Any) -> object:
-    stream = {"stream": _cuda.LEGACY_STREAM} if tensor.__dlpack_device__()[0] == CUDA else {}
+    kind = tensor.__dlpack_device__()[0]
+    stream = {"stream": (_cuda if kind == CUDA else _hip).LEGACY_STREAM} if kind in (CUDA, ROCM) else {}
     try:
         return tensor.__dlpack__(**stream, max_version=(1, 1))
     except TypeError:
@@ -127,13 +138,13 @@ def _classify(value: Any) -> tuple[str, object]:
     if _core.can_borrow(table := getattr(kind, "__dlpack_c_exchange_api__", None)):
         return "EXCHANGE", table
     if _is_a(value, "torch", "Tensor"):
-        return "READER", _read_torch
+        return "READER", _on_rocm(_read_torch) if _cuda.torch_is_for_rocm() else _read_torch
     if _is_a(value, "cupy", "ndarray"):
-        return "READER", _read_cupy
+        return "READER", _on_rocm(_read_cupy) if _hip.cupy_is_for_rocm() else _read_cupy
     if isinstance(value, type):
         return "OTHER", None
     if hasattr(value, "data_ptr") and hasattr(value, "dtype"):
-        return "READER", _read_pointer
+        return "READER", _on_rocm(_read_pointer) if _cuda.torch_is_for_rocm() else _read_pointer
     if hasattr(kind, "__dlpack__"):
         return "READER", _read_dlpack
     if hasattr(value, "__cuda_array_interface__"):

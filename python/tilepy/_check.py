@@ -119,7 +119,8 @@ class Record:
         self._shadows, size = self._place_shadows(self._first_finding + len(self._sites))
         self._words = np.zeros(size, np.uint64)
         self._fill_in()
-        self._on_gpu = None if device < 0 else DeviceArray(self._words.shape, self._words.dtype, device)
+        kind = "hip" if kernel._request.on_amd else "cuda"
+        self._on_gpu = None if device < 0 else DeviceArray(self._words.shape, self._words.dtype, device, kind=kind)
         if self._on_gpu is not None:
             self._on_gpu._copy_from(self._words)
         address = self._words.ctypes.data if self._on_gpu is None else self._on_gpu.data_ptr()

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import __version__, _cache, _core, _cuda, _tools
+from . import __version__, _cache, _core, _cuda, _hip, _tools
 from ._tuning import store
 from .errors import TritonError
 from .runtime.driver import CudaDriver
@@ -95,12 +95,21 @@ def _cuda_rows() -> dict[str, str]:
         return {"cuda": f"none; an NVIDIA GPU needs NVIDIA's driver: {error}"}
 
 
+def _hip_rows() -> dict[str, str]:
+    try:
+        devices = range(_hip.ask(None, "cuDeviceGetCount") if _hip.is_available() else 0)
+        return {f"hip:{device}": _hip.device_name(device) for device in devices}
+    except RuntimeError as error:
+        return {"hip": f"none: {error}"}
+
+
 def info(args: argparse.Namespace) -> int:
     rows = {
         "tilepy": f"{__version__}, build {_core.BUILD_ID[:12]}, in {Path(__file__).parent}",
         "python": f"{sys.version.split()[0]}, {sys.executable}",
         "targets": " ".join([*_core.targets(), *_core.cpu_facts()[1]]),
         **_cuda_rows(),
+        **_hip_rows(),
         "cpu": "{0}, {2} threads".format(*_core.cpu_facts()),
         "ptxas": _assembler(),
         "libdevice": _tools.find_libdevice() or "not found; tl.extra.libdevice needs pip install 'tilepy[cuda]'",

@@ -1,4 +1,7 @@
-"""The current CUDA device and stream, and the driver calls that launches do not need."""
+"""The current CUDA device and stream, and the driver calls that launches do not need.
+
+What takes an `api` serves `_hip` too.
+"""
 
 from __future__ import annotations
 
@@ -12,12 +15,13 @@ from ._core import cuda_call as call
 _DEVICE_ORDINAL = 9  # CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
 _UNTIMED = 2  # CU_EVENT_DISABLE_TIMING
 LEGACY_STREAM = 1  # 0 names it too
+_THIS = sys.modules[__name__]
 
 
-def ask(device: int | None, symbol: str, *args: int) -> int:
+def ask(device: int | None, symbol: str, *args: int, api: Any = _THIS) -> int:
     """Calls a driver function that writes an integer or handle through its first parameter."""
     result = bytearray(8)
-    call(device, symbol, result, *args)
+    api.call(device, symbol, result, *args)
     return int.from_bytes(result, "little")
 
 
@@ -43,10 +47,16 @@ def torch_in_use() -> Any:
     return sys.modules["torch"] if cuda and cuda.is_initialized() and not _callers_place.get() else None
 
 
+def torch_is_for_rocm() -> bool:
+    return bool(getattr(sys.modules.get("torch.version"), "hip", None))
+
+
 def is_available() -> bool:
     """A driver that the user names counts even if it fails, so that its error is shown."""
     try:
-        return bool(os.environ.get("TILEPY_CUDA_LIBRARY") or torch_in_use() or ask(None, "cuDeviceGetCount"))
+        if torch_in_use():
+            return not torch_is_for_rocm()
+        return bool(os.environ.get("TILEPY_CUDA_LIBRARY") or ask(None, "cuDeviceGetCount"))
     except RuntimeError:
         return False
 
@@ -91,16 +101,16 @@ def stream_handle(stream: Any) -> int:
     return stream
 
 
-def order_streams(readings: list[Any], device: int, stream: int, launched: bool) -> None:
+def order_streams(readings: list[Any], device: int, stream: int, launched: bool, api: Any = _THIS) -> None:
     """Before a launch its stream waits for those of the tensors' libraries; after it, they wait for its stream."""
     getters = {reading[4] for reading in readings} - {None}
-    for other in {getter(device) or LEGACY_STREAM for getter in getters} - {stream or LEGACY_STREAM}:
-        event = ask(device, "cuEventCreate", _UNTIMED)
+    for other in {getter(device) or api.LEGACY_STREAM for getter in getters} - {stream or api.LEGACY_STREAM}:
+        event = api.ask(device, "cuEventCreate", _UNTIMED)
         try:
-            call(device, "cuEventRecord", event, stream if launched else other)
-            call(device, "cuStreamWaitEvent", other if launched else stream, event, 0)
+            api.call(device, "cuEventRecord", event, stream if launched else other)
+            api.call(device, "cuStreamWaitEvent", other if launched else stream, event, 0)
         finally:
-            release(device, "cuEventDestroy_v2", event)
+            api.release(device, "cuEventDestroy_v2", event)
 
 
 def device_name(device: int | None = None) -> str:
@@ -115,11 +125,11 @@ def device_name(device: int | None = None) -> str:
     return name.partition(b"\0")[0].decode(errors="replace")
 
 
-def is_capturing() -> bool:
+def is_capturing(api: Any = _THIS) -> bool:
     """Whether launches on the current stream go into a graph."""
-    device, status = current_device(), bytearray(4)
-    if stream := current_stream(device):
-        call(device, "cuStreamIsCapturing", stream, status)
+    device, status = api.current_device(), bytearray(4)
+    if stream := api.current_stream(device):
+        api.call(device, "cuStreamIsCapturing", stream, status)
     return any(status)
 
 
@@ -130,33 +140,35 @@ def device_of(address: int) -> int:
 class Event:
     """A point in a stream, for timing."""
 
+    _api: Any = _THIS
+
     def __init__(self, enable_timing: bool = False) -> None:
         self._handle = 0
-        self._device = current_device()
-        self._handle = ask(self._device, "cuEventCreate", 0 if enable_timing else _UNTIMED)
+        self._device = self._api.current_device()
+        self._handle = self._api.ask(self._device, "cuEventCreate", 0 if enable_timing else _UNTIMED)
 
     def record(self, stream: object = None) -> None:
-        handle = current_stream(self._device) if stream is None else stream_handle(stream)
-        call(self._device, "cuEventRecord", self._handle, handle)
+        handle = self._api.current_stream(self._device) if stream is None else stream_handle(stream)
+        self._api.call(self._device, "cuEventRecord", self._handle, handle)
 
     def synchronize(self) -> None:
-        call(self._device, "cuEventSynchronize", self._handle)
+        self._api.call(self._device, "cuEventSynchronize", self._handle)
 
     def elapsed_time(self, end: Event) -> float:
         """In milliseconds."""
         result = bytearray(4)
-        call(self._device, "cuEventElapsedTime", result, self._handle, end._handle)
+        self._api.call(self._device, "cuEventElapsedTime", result, self._handle, end._handle)
         return float(memoryview(result).cast("f")[0])
 
     def __del__(self) -> None:
-        release(getattr(self, "_device", 0), "cuEventDestroy_v2", self._handle)
+        self._api.release(getattr(self, "_device", 0), "cuEventDestroy_v2", self._handle)
 
 
-def release(device: int, symbol: str, handle: int) -> None:
+def release(device: int, symbol: str, handle: int, api: Any = _THIS) -> None:
     """After a fault or a fork the context is gone, and all that it held."""
     if handle:
         try:
-            call(device, symbol, handle)
+            api.call(device, symbol, handle)
         except RuntimeError:
             return
 

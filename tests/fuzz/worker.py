@@ -62,7 +62,7 @@ class Worker:
         self.connection.send(case)
         outcome = self.receive()
         self.served += 1
-        spoilt = outcome.kind in ("timeout", "crash") or (outcome.kind == "error" and case.target == "cuda")
+        spoilt = outcome.kind in ("timeout", "crash") or (outcome.kind == "error" and case.target in ("cuda", "hip"))
         if spoilt or self.served == CASES_FOR_ONE_PROCESS:
             self.stop()
         return outcome

@@ -12,8 +12,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .. import _core, _cuda
-from .._arguments import CUDA, HOST, _is_a
+from .. import _core, _cuda, _hip
+from .._arguments import CUDA, HOST, ROCM, _is_a
 from ..runtime.driver import _on_cpu
 from ..tools.tensor_descriptor import TensorDescriptor
 
@@ -132,16 +132,26 @@ def overlapping(arguments: Mapping[str, Any], written: Iterable[str], read: Iter
     }
 
 
+def _device_types(values: Iterable[Any]) -> set[int]:
+    return {getattr(tensor, "__dlpack_device__", lambda: (0,))()[0] for tensor in _tensors(values)}
+
+
+def gpu_api(values: Iterable[Any]) -> Any:
+    """`_cuda` or `_hip`, if a kernel with these arguments runs on a GPU."""
+    kinds = _device_types(values)
+    if kinds & {CUDA, ROCM}:
+        return _cuda if CUDA in kinds else _hip
+    if HOST in kinds or os.environ.get("TILEPY_SIMULATE", "0") not in ("", "0"):
+        return None
+    return next((api for api in (_cuda, _hip) if api.is_available()), None)
+
+
 def place(values: Iterable[Any]) -> str:
     """The kind of device on which a kernel runs, given these arguments."""
-    simulated = os.environ.get("TILEPY_SIMULATE", "0")
-    tensors = list(_tensors(values))
-    kinds = {getattr(tensor, "__dlpack_device__", lambda: (0,))()[0] for tensor in tensors}
-    on_gpu = CUDA in kinds
-    if not on_gpu and simulated not in ("", "0"):
+    if api := gpu_api(values):
+        return str(api.device_name())
+    if (simulated := os.environ.get("TILEPY_SIMULATE", "0")) not in ("", "0"):
         return f"simulated {simulated}"
-    if on_gpu or (HOST not in kinds and _cuda.is_available()):
-        return _cuda.device_name()
     target, _, threads = _core.cpu_facts()
     return f"{target} with {threads} threads"
 
@@ -157,8 +167,8 @@ def on_device_of(values: Iterable[Any]) -> contextlib.AbstractContextManager[Any
             return torch.cuda.device(tensor.device)
         if _is_a(tensor, "cupy", "ndarray"):
             return _cuda.StreamOfCaller(tensor.device.id, _cuda.cupy_stream(tensor.device.id))
-        if _is_a(tensor, "tilepy._device_array", "DeviceArray") and tensor._device != _cuda.current_device():
-            return _cuda.StreamOfCaller(tensor._device, _cuda.current_stream(tensor._device))
+        if _is_a(tensor, "tilepy._device_array", "DeviceArray") and tensor._device != tensor._api.current_device():
+            return _cuda.StreamOfCaller(tensor._device, tensor._api.current_stream(tensor._device))
     return contextlib.nullcontext()
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from .. import _arguments, _cache, _core, _cuda, _dtypes, _tools
+from .. import _arguments, _cache, _core, _cuda, _dtypes, _hip, _tools
 from ..backends.compiler import GPUTarget, _name_of, _target_named
 from ._build import Request, build
 
@@ -207,7 +207,8 @@ class CompiledKernel(_core.Program):
     def _init_handles(self) -> None:
         """Loads the code on the current device, which a launch otherwise does."""
         if not (self._request.simulated or self._request.on_cpu):
-            self.function = _core.cuda_load(self, _cuda.current_device())
+            load, api = (_core.hip_load, _hip) if self._request.on_amd else (_core.cuda_load, _cuda)
+            self.function = load(self, api.current_device())
 
     @cached_property
     def _owners(self) -> list[str]:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-from .. import _core, _cuda, _timing
+from .. import _core, _timing
 from .._tuning import buffers, candidates, report, space, store
 from .._tuning.config import Arguments, Config
 from .._tuning.contest import Contest
@@ -257,7 +257,7 @@ class Autotuner(_core.RunsTuner, KernelInterface[Any]):
         tuning = entry.load() if entry and recalls else None
         if tuning and not candidates.compile_job(self, tuning.trials[0].config, args, kwargs)().error:
             self.configs_timings = {trial.config: [trial.milliseconds] * len(QUANTILES) for trial in tuning.trials}
-        elif not (self._simulated or self._on_cpu) and _cuda.is_capturing():
+        elif (api := buffers.gpu_api([*args, *kwargs.values()])) and api.is_capturing():
             message = f"{self.base_fn.__name__} is not tuned, and cannot be during graph capture: launch it once before"
             warnings.warn(message, RuntimeWarning, stacklevel=4)
             return self._first_that_fits(configs, args, kwargs).config

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from types import SimpleNamespace
 from typing import Any
 
-from .. import _core, _cuda
+from .. import _core, _cuda, _hip
 from ..backends.compiler import GPUTarget, _target_named
 
 _L2_FILLER_BYTES = 256 << 20
@@ -46,15 +46,47 @@ class _Driver:
         return do_bench
 
 
-class CudaDriver(_Driver):
+class _GpuDriver(_Driver):
+    _api: Any
+    _kind: str
+
     def get_current_device(self) -> int:
-        return _cuda.current_device()
+        return int(self._api.current_device())
 
     def set_current_device(self, device: int) -> None:
-        _cuda.set_current_device(device)
+        self._api.set_current_device(device)
 
     def get_current_stream(self, device: int | None = None) -> int:
-        return _cuda.current_stream(self.get_current_device() if device is None else device)
+        return int(self._api.current_stream(self.get_current_device() if device is None else device))
+
+    def get_active_torch_device(self) -> Any:
+        import torch
+
+        return torch.device("cuda", self.get_current_device())
+
+    def get_device_interface(self) -> Any:
+        """PyTorch's `torch.cuda` if that is in use; else a stand-in with `Event` and `synchronize`."""
+        if torch := self._api.torch_in_use():
+            return torch.cuda
+        return SimpleNamespace(Event=self._api.Event, synchronize=self._api.synchronize)
+
+    def get_empty_cache_for_benchmark(self) -> Any:
+        if torch := self._api.torch_in_use():  # whose allocator may hold all the memory
+            return torch.empty(_L2_FILLER_BYTES, dtype=torch.uint8, device="cuda")
+        import numpy as np
+
+        from .._device_array import DeviceArray
+
+        return DeviceArray((_L2_FILLER_BYTES,), np.dtype(np.uint8), self.get_current_device(), kind=self._kind)
+
+    def clear_cache(self, cache: Any) -> None:
+        """Pushes everything else out of L2."""
+        device = self.get_current_device()
+        self._api.call(device, "cuMemsetD8Async", cache.data_ptr(), 0, cache.nbytes, self._api.current_stream(device))
+
+
+class CudaDriver(_GpuDriver):
+    _api, _kind = _cuda, "cuda"
 
     def get_current_target(self) -> GPUTarget:
         major, minor = self.get_device_capability()
@@ -71,30 +103,23 @@ class CudaDriver(_Driver):
     def get_device_properties(self, device: int | None = None) -> dict[str, int]:
         return {name: self._attribute(attribute, device) for name, attribute in _ATTRIBUTES.items()}
 
-    def get_active_torch_device(self) -> Any:
-        import torch
 
-        return torch.device("cuda", self.get_current_device())
+class HipDriver(_GpuDriver):
+    _api, _kind = _hip, "hip"
 
-    def get_device_interface(self) -> Any:
-        """PyTorch's `torch.cuda` if that is in use; else a stand-in with `Event` and `synchronize`."""
-        if torch := _cuda.torch_in_use():
-            return torch.cuda
-        return SimpleNamespace(Event=_cuda.Event, synchronize=_cuda.synchronize)
+    def _ordinal(self, device: Any) -> int:
+        ordinal = getattr(device, "index", device)
+        return self.get_current_device() if ordinal is None else int(ordinal)
 
-    def get_empty_cache_for_benchmark(self) -> Any:
-        if torch := _cuda.torch_in_use():  # whose allocator may hold all the memory
-            return torch.empty(_L2_FILLER_BYTES, dtype=torch.uint8, device="cuda")
-        import numpy as np
+    def get_current_target(self) -> GPUTarget:
+        return _target_named(_hip.target_of(self.get_current_device()))
 
-        from .._device_array import DeviceArray
+    def get_device_capability(self, device: int | None = None) -> tuple[int, int]:
+        return _capability_of(_target_named(_hip.target_of(self._ordinal(device))))
 
-        return DeviceArray((_L2_FILLER_BYTES,), np.dtype(np.uint8), self.get_current_device())
-
-    def clear_cache(self, cache: Any) -> None:
-        """Pushes everything else out of L2."""
-        device = self.get_current_device()
-        _cuda.call(device, "cuMemsetD8Async", cache.data_ptr(), 0, cache.nbytes, _cuda.current_stream(device))
+    def get_device_properties(self, device: int | None = None) -> dict[str, Any]:
+        found = _hip.properties(self._ordinal(device))
+        return {**found.numbers, "arch": found.architecture}
 
 
 class _HostEvent:
@@ -185,11 +210,13 @@ def _on_cpu() -> Iterator[None]:
 
 class DriverConfig:
     @property
-    def active(self) -> CudaDriver | SimulatorDriver | CpuDriver:
+    def active(self) -> CudaDriver | HipDriver | SimulatorDriver | CpuDriver:
         target = os.environ.get("TILEPY_SIMULATE", "0")
         if target not in ("", "0"):
             return SimulatorDriver(target)
-        return CudaDriver() if not _held_on_cpu.get() and _cuda.is_available() else CpuDriver()
+        if _held_on_cpu.get():
+            return CpuDriver()
+        return CudaDriver() if _cuda.is_available() else HipDriver() if _hip.is_available() else CpuDriver()
 
     default = active
 
