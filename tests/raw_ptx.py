@@ -1,4 +1,4 @@
-"""Runs PTX text in the simulator, without the compiler."""
+"""Runs PTX text, or LLVM IR for an AMD GPU, in the simulator, without the compiler."""
 
 import struct
 
@@ -37,11 +37,11 @@ def parameter(value):
     return struct.pack("<f", value) if isinstance(value, float) else value
 
 
-def simulate(ptx, arguments, *, grid=(1,), threads=32, cluster=1, shared=0, spans=(), seed=0, early=False):
+def simulate(ptx, arguments, *, grid=(1,), threads=32, cluster=1, shared=0, spans=(), seed=0, early=False, amd=None):
     """The kernel may touch the arrays among the arguments, named arg0 and so on, and the (name, begin, end) spans."""
     arrays = [(f"arg{i}", a) for i, a in enumerate(arguments) if isinstance(a, np.ndarray)]
     memory = [(name, a.ctypes.data, a.ctypes.data + a.nbytes, a.flags.writeable) for name, a in arrays]
     memory += [(*span, True) for span in spans]
     _core.simulate(
-        ptx, (*grid, 1, 1)[:3], threads, cluster, shared, tuple(map(parameter, arguments)), memory, seed, early
+        ptx, (*grid, 1, 1)[:3], threads, cluster, shared, tuple(map(parameter, arguments)), memory, seed, early, amd
     )

@@ -1,4 +1,4 @@
-"""Makes the real Triton launch its PTX in tilepy's simulator."""
+"""Makes the real Triton launch its PTX, or its LLVM IR for an AMD GPU, in tilepy's simulator."""
 
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -6,6 +6,7 @@ from unittest import mock
 
 import torch
 import triton
+from triton.backends.amd.compiler import HIPBackend
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import CUDABackend
 from triton.runtime.jit import JITFunction
@@ -50,6 +51,10 @@ def launch(compiled, grid, arguments):
         elif kind != "constexpr":
             parameters.append(value)
     x, y, z = (*grid, 1, 1)[:3]
+    if metadata.target.backend == "hip":
+        shape = {"grid": (x, y, z), "threads": metadata.warp_size * metadata.num_warps, "shared": metadata.shared}
+        raw_ptx.simulate(compiled.asm["llir"], [*parameters, 0, 0], **shape, spans=spans, amd=metadata.target.arch)
+        return
     blocks = x * y * z * metadata.num_ctas
     scratch = raw_ptx.aligned(torch.zeros(blocks * metadata.global_scratch_size, dtype=torch.uint8))
     raw_ptx.simulate(
@@ -63,24 +68,33 @@ def launch(compiled, grid, arguments):
     )
 
 
+def name_only(ir, metadata, options):
+    metadata["name"] = "kernel"
+    return "not generated"
+
+
 @contextmanager
 def simulating(capability):
-    """Yields a list that collects the PTX of each launch."""
+    """Yields a list that collects the PTX of each launch; or, given a name such as "gfx942", the LLVM IR."""
+    on_amd = isinstance(capability, str)
+    target = GPUTarget("hip" if on_amd else "cuda", capability, 64 if str(capability).startswith("gfx9") else 32)
     device = SimpleNamespace(
         get_current_device=lambda: capability,  # Triton keeps compiled kernels by device
         get_current_stream=lambda _: 0,
-        get_current_target=lambda: GPUTarget("cuda", capability, 32),
+        get_current_target=lambda: target,
     )
     compile_only, texts = JITFunction.run, []
 
     def run(kernel, *args, grid, warmup, **kwargs):
         compiled = compile_only(kernel, *args, grid=grid, warmup=True, **kwargs)
-        texts.append(compiled.asm["ptx"])
+        texts.append(compiled.asm["llir" if on_amd else "ptx"])
         launch(compiled, grid, dict(zip(kernel.arg_names, args)) | kwargs)
 
     with (
         mock.patch.object(triton.runtime.driver, "_active", device),
         mock.patch.object(CUDABackend, "make_cubin", lambda *_: b"not assembled"),
+        mock.patch.object(HIPBackend, "make_amdgcn", staticmethod(name_only)),
+        mock.patch.object(HIPBackend, "make_hsaco", staticmethod(lambda *_: b"not assembled")),
         mock.patch.object(JITFunction, "run", run),
     ):
         yield texts
