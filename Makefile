@@ -1,5 +1,5 @@
 # make demo    set up, build, and run a softmax and a matmul: on the GPU if there is one, else on the CPU
-# make test    set up, build, and run the tests; TARGET=sm_80 or TARGET=cuda picks another target
+# make test    set up, build, and run the tests; TARGET=sm_80, gfx942, cpu, cuda or hip picks another target
 # make wheel   a wheel for this system, in .whl/
 # make release an sdist and a manylinux wheel, in dist/
 # make lint    formatters, linters and the type checker
@@ -8,6 +8,9 @@
 VENV ?= .venv
 TARGET ?= sm_90
 TESTS ?= tests
+# The other tests are about NVIDIA's code, or choose their own targets.
+ON_CPU := $(if $(filter cpu%,$(TARGET)),tests/cpu tests/language tests/fuzz)
+ON_AMD := $(if $(filter gfx% %hip,$(TARGET)),tests/language tests/fuzz tests/codegen)
 FUZZ_SECONDS ?= 60
 JOBS ?= $(shell nproc)
 PYTHON := $(VENV)/bin/python
@@ -23,7 +26,7 @@ demo: build
 	$(PYTHON) tutorials/03_matmul.py
 
 test: build
-	$(PYTHON) -m pytest -q -n $(JOBS) --target=$(TARGET) $(if $(filter cpu%,$(TARGET)),tests/cpu tests/language tests/fuzz,tests)
+	$(PYTHON) -m pytest -q -n $(JOBS) --target=$(TARGET) $(or $(ON_CPU),$(ON_AMD),tests)
 
 sanitize coverage: setup
 	PYTHON=$(PYTHON) JOBS=$(JOBS) sh scripts/instrumented.sh $@ -n $(JOBS) --target=$(TARGET) $(TESTS)

@@ -1,6 +1,7 @@
 """Chooses the target that the whole suite runs on, and keeps the tests out of the user's cache."""
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -42,13 +43,18 @@ def pytest_configure(config):
         os.environ["TILEPY_SIMULATE"] = target
 
 
+# What errors say where a test needs an NVIDIA GPU.
+NEEDS_NVIDIA = {"cpu": "inline assembly is for GPUs"}
+NEEDS_NVIDIA["gfx"] = NEEDS_NVIDIA["hip"] = r"no model of `.* asm |inline assembly|shared memory, .* limit: 65536"
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    """Off NVIDIA GPUs, a test runs up to where it needs PTX."""
+    """On other targets, a test runs up to where it needs PTX, or more shared memory than they have."""
     try:
         return (yield)
     except Exception as error:
-        needs_ptx = error.args == ("ptx",) or "inline assembly is for GPUs" in str(error)
-        if needs_ptx and os.environ["TILEPY_TEST_TARGET"].startswith(("cpu", "gfx", "hip")):
-            pytest.skip("the rest is about PTX")
+        signs = NEEDS_NVIDIA.get(os.environ["TILEPY_TEST_TARGET"][:3])
+        if signs and (error.args == ("ptx",) or re.search(signs, str(error))):
+            pytest.skip("the rest needs an NVIDIA GPU")
         raise

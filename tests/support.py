@@ -8,6 +8,8 @@ import tilepy
 
 TARGET = os.environ.get("TILEPY_TEST_TARGET", "sm_90")
 SIMULATED = TARGET not in ("cuda", "hip")
+ON_AMD = TARGET.startswith(("gfx", "hip"))
+LANES = tilepy.runtime.driver.active.get_current_target().warp_size if ON_AMD else 32
 
 
 def dev(array):

@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 
 import tilepy
-from support import dev, host
+from support import LANES, dev, host
 from tilepy import _core
 from tilepy.compiler._build import Options
 
@@ -55,7 +55,7 @@ class Kernel:
     """All inputs lie in one buffer and all outputs in another."""
 
     def __init__(self, warps):
-        self.warps, self.thread_bits = warps, 4 + warps.bit_length()
+        self.warps, self.thread_bits = warps, (warps * LANES).bit_length() - 1
         self.lines, self.inputs, self.outputs, self.output_bytes = [], b"", [], 0
 
     def op(self, text, *types):

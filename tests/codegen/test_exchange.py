@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 from laid_out import NAMES, Kernel, axis_bits, bits_of, random_layout, random_shape, spell, without_axis
 
+from support import LANES
+
+LANE_BITS = LANES.bit_length() - 1
 CASES = 6  # in one kernel
 SEEDS = range(int(os.environ.get("TILEPY_TEST_SEEDS", "24")))
 DTYPES = [np.dtype(name) for name in NAMES]
@@ -15,7 +18,7 @@ DTYPES = [np.dtype(name) for name in NAMES]
 def check(seed, case):
     """`case` adds to the kernel, and returns what each of its outputs must hold."""
     rng = random.Random(f"{case.__name__} {seed}")
-    k = Kernel(rng.choice([1, 2, 4, 4, 8, 32] if seed else [4]))
+    k = Kernel(rng.choice([1, 2, 4, 4, 8, 1024 // LANES] if seed else [4]))
     numbers = np.random.default_rng(seed)
     wanted = [array for _ in range(CASES) for array in case(k, rng, numbers)]
     for number, (got, want) in enumerate(zip(k.run(), wanted, strict=True)):
@@ -36,8 +39,8 @@ def nearby_layout(rng, layout, index_bits):
     """The same warps, mostly, so that shuffles can do it."""
     layout = list(layout)
     for _ in range(rng.randint(1, 4)):
-        t = rng.choice([t for t, bit in enumerate(layout) if t < 5 or bit is None])
-        bit = rng.choice([None, *(bit for bit in range(index_bits) if bit not in layout[5:])])
+        t = rng.choice([t for t, bit in enumerate(layout) if t < LANE_BITS or bit is None])
+        bit = rng.choice([None, *(bit for bit in range(index_bits) if bit not in layout[LANE_BITS:])])
         if bit is not None and bit in layout:
             layout[layout.index(bit)] = layout[t]
         layout[t] = bit
@@ -166,7 +169,9 @@ def gather(k, rng, numbers):
         picked = (*shape[:axis], max(shape[axis] << 1 >> rng.randint(0, 3), 1), *shape[axis + 1 :])
         layout = random_layout(rng, bits_of(picked), k.thread_bits)
     elif rng.random() < 0.7:
-        source = layout = [None if t >= 5 and bit in axis_bits(shape, axis) else bit for t, bit in enumerate(source)]
+        source = layout = [
+            None if t >= LANE_BITS and bit in axis_bits(shape, axis) else bit for t, bit in enumerate(source)
+        ]
     x, indices = some_values(numbers, dtype, shape), numbers.integers(0, shape[axis], picked, np.int32)
     text = f"gather {k.load(x, source)}, {k.load(indices, layout)} axis={axis} {spell(shape, source)}"
     k.store_copies(k.op(text, k.type(NAMES[dtype.name], picked, layout)), dtype, picked, layout)

@@ -21,7 +21,9 @@ def parse_arguments():
     parser.add_argument("--count", type=int, default=200, help="of seeds")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no kernel after this time")
     parser.add_argument("--family", choices=FAMILIES, help="by default the seed chooses")
-    parser.add_argument("--target", help="cuda, cpu or a GPU to simulate; by default the seed chooses one to simulate")
+    parser.add_argument(
+        "--target", help="cuda, hip, cpu or a GPU to simulate; by default the seed chooses one to simulate"
+    )
     parser.add_argument("--jobs", type=int, default=1, help="worker processes")
     parser.add_argument("--timeout", type=float, default=60, help="seconds for one kernel")
     parser.add_argument("--shrink", type=float, default=20, help="seconds for the first failure with each symptom")

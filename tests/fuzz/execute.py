@@ -76,7 +76,7 @@ class HostMemory:
 class DeviceMemory:
     """One allocation, because processes that share a GPU wait long for each transfer."""
 
-    def __init__(self, arrays, shifts):
+    def __init__(self, arrays, shifts, device):
         self.places, end = {}, 0
         for name, array in arrays.items():
             start = (end // ALIGNMENT + 2) * ALIGNMENT + shifts[name] * array.itemsize
@@ -85,7 +85,7 @@ class DeviceMemory:
         image = np.full(end + ALIGNMENT, MARGIN, np.uint8)
         for name, (place, _) in self.places.items():
             image[place] = arrays[name].view(np.uint8)
-        self.whole = tilepy.to_device(image, "cuda")
+        self.whole = tilepy.to_device(image, device)
         base = self.whole.data_ptr()
         self.arguments = {name: View(base + place.start, dtype) for name, (place, dtype) in self.places.items()}
 
@@ -102,7 +102,7 @@ class DeviceMemory:
 def launch(case, buffers):
     arrays = {name: buffer.initial(buffer.data.size) for name, buffer in buffers.items()}
     shifts = {name: case.buffers[name][1] for name in arrays}
-    memory = (DeviceMemory if case.target == "cuda" else HostMemory)(arrays, shifts)
+    memory = DeviceMemory(arrays, shifts, case.target) if case.target in ("cuda", "hip") else HostMemory(arrays, shifts)
     values = case.scalars | memory.arguments
     kernel = tilepy.from_source(case.source(), "kernel", {"jit": tilepy.jit})
     options = {"num_warps": case.num_warps, "num_stages": case.num_stages} | case.options
@@ -133,7 +133,7 @@ def check(case):
     except Undefined as reason:
         return Outcome("skipped", str(reason))
     settings = {"TILEPY_DISABLE": case.disabled, "TILEPY_VERIFY": "1", "TILEPY_CACHE_MB": "0"}
-    settings["TILEPY_SIMULATE"] = "0" if case.target in ("cuda", "cpu") else case.target
+    settings["TILEPY_SIMULATE"] = "0" if case.target in ("cuda", "hip", "cpu") else case.target
     settings["TILEPY_CHECK"] = str(int(case.checked))
     settings["TILEPY_SIMULATE_SEED"] = str(len(case.body))
     try:

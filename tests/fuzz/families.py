@@ -27,7 +27,7 @@ def disabled_features(writer):
 
 
 def generate(seed, family=None, target=None):
-    """`target` is "cuda", "cpu", a GPU to simulate, or None to let the seed choose one to simulate."""
+    """`target` is "cuda", "hip", "cpu", a GPU to simulate, or None to let the seed choose one to simulate."""
     chosen = random.Random(f"family {seed}").choices(list(FAMILIES), WEIGHTS)[0]
     writer = FAMILIES[family or chosen](random.Random(seed))
     body = writer.kernel()
