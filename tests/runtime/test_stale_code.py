@@ -1,5 +1,6 @@
 """Whatever a kernel read when it was compiled may change; the next launch must see that."""
 
+import array
 import importlib
 import sys
 import types
@@ -84,6 +85,20 @@ def test_an_attribute(make):
         assert result(kernel) == value
 
 
+@pytest.mark.parametrize("expression", ["holder.scale", "holder.scales[0]"])
+def test_a_property_that_computes_its_value(expression):
+    class Derived(Settings):
+        scale = property(lambda self: self.size * 1000.0)
+        scales = property(lambda self: (self.size * 1000,))
+
+    holder = Derived()
+    kernel, _ = reading(expression, holder=holder)
+    for holder.size in (1, 2):
+        assert result(kernel) == holder.size * 1000
+    out = dev(np.zeros(1, np.int32))
+    assert kernel[1,](out) is kernel[1,](out)
+
+
 def test_an_attribute_of_an_argument():
     @tilepy.jit
     def kernel(out, SETTINGS: tl.constexpr):
@@ -94,9 +109,9 @@ def test_an_attribute_of_an_argument():
         assert result(kernel, settings) == settings.size
 
 
-@pytest.mark.parametrize("table", [[1], {0: 1}, tl.constexpr([1])])
+@pytest.mark.parametrize("table", [[1], {0: 1}, tl.constexpr([1]), np.ones(1, np.int32), array.array("i", [1])])
 def test_a_container_that_is_changed_in_place(table):
-    kernel, _ = reading("table[0]", table=table)
+    kernel, _ = reading("int(table[0])", table=table)
     assert result(kernel) == 1
     getattr(table, "value", table)[0] = 2
     assert result(kernel) == 2

@@ -6,8 +6,10 @@ An entry is (container, name, object), as csrc/ast_walk/walk.h describes it.
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
+from numbers import Number
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -16,6 +18,17 @@ from ._constexpr import constexpr
 
 Entry = tuple[Any, Any, object]
 _PLAIN = (int, float, str, type(None))
+_LARGEST_ARRAY = 1 << 16  # in bytes; each launch compares them all
+
+
+class _Reading:
+    """Equals whatever a function gives now. It serves for values that are made anew each time they are read."""
+
+    def __init__(self, read: Callable[[], object]) -> None:
+        self.read = read
+
+    def __eq__(self, found: object) -> bool:
+        return self.read() == found
 
 
 def _is_installed(value: object) -> bool:
@@ -55,6 +68,14 @@ def _attribute_of(owner: Any, name: str) -> Iterator[Entry]:
     # What is made anew on each access, such as a bound method, would never compare as the same.
     if (value := getattr(owner, name, None)) is getattr(owner, name, ...):
         yield vars(owner) if isinstance(owner, ModuleType) and name in vars(owner) else owner, name, value
+    elif hasattr(owner, name) and isinstance(value, Number | str | tuple | list | dict | constexpr):
+        yield _Reading(partial(getattr, owner, name)), ..., value
+
+
+def _is_small_array(value: Any) -> bool:
+    """NumPy's scalars pass for arrays, but cannot change."""
+    is_array = hasattr(type(value), "tobytes") and hasattr(type(value), "__setitem__")
+    return is_array and getattr(value, "nbytes", 0) <= _LARGEST_ARRAY
 
 
 def _contents(value: Any) -> tuple[list[Entry], list[Any]]:
@@ -69,6 +90,8 @@ def _contents(value: Any) -> tuple[list[Entry], list[Any]]:
         return [], [value.fn if isinstance(value, ConstexprFunction) else value.__func__]
     if isinstance(value, FunctionType) and not _is_installed(value):
         return list(_reads_of(value)), []
+    if _is_small_array(value):
+        return [(_Reading(value.tobytes), ..., value.tobytes())], []
     return [], []
 
 
