@@ -18,8 +18,7 @@ from .runtime import (
     reinterpret,
 )
 from .runtime._async_compile import AsyncCompileMode, FutureKernel
-from .runtime.jit import constexpr_function, from_source, jit
-from .runtime.jit import traced_as as _traced_as
+from .runtime.jit import _traced_as, constexpr_function, from_source, jit
 
 if TYPE_CHECKING:
     from . import compat, language, testing, tools

@@ -1,7 +1,7 @@
 """Takes a launch apart while a framework traces it: into tensors and numbers, and a template that refers to them.
 
 PyTorch's compiler interprets this file's bytecode, with symbols for the numbers. So it is written plainly, and asks
-the functions that are marked `run_while_tracing` for all that it need not see.
+the functions that are marked `_run_while_tracing` for all that it need not see.
 
 A template is one of:
     ("tensor" | "int" | "float", index)        ("value", literal)        ("dtype", name)        ("object", token)
@@ -16,19 +16,19 @@ from typing import Any
 
 from ..language import constexpr, dtype
 from ..runtime.autotuner import Heuristics
-from ..runtime.jit import KernelInterface, TensorWrapper, run_while_tracing
+from ..runtime.jit import KernelInterface, TensorWrapper, _run_while_tracing
 from ..tools.tensor_descriptor import TensorDescriptor
 from . import tokens
 
 Template = tuple[Any, ...]
 
 
-@run_while_tracing
+@_run_while_tracing
 def _token_of(value: object) -> str:
     return tokens.token_of(value)
 
 
-@run_while_tracing
+@_run_while_tracing
 def _token_if_named(kind: type) -> str | None:
     return tokens.token_of(kind) if hasattr(kind, "_fields") else None
 

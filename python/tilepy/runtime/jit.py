@@ -39,13 +39,13 @@ _with_grid = _core.with_grid
 _compiled_kernels: WeakSet[JITFunction[Any]] = WeakSet()
 
 
-def run_while_tracing(function: T) -> T:
+def _run_while_tracing(function: T) -> T:
     """Has torch.compile call the function and take its result as a constant, as `assume_constant_result` does."""
     vars(function)["_dynamo_marked_constant"] = True
     return function
 
 
-def traced_as(replacement: Callable[..., Any]) -> Callable[[T], T]:
+def _traced_as(replacement: Callable[..., Any]) -> Callable[[T], T]:
     """Has torch.compile trace another function in place of the decorated one, at no cost to other callers."""
 
     def decorate(function: T) -> T:
@@ -64,11 +64,11 @@ def _launcher_in_graph(self: Any, grid: Any) -> Callable[..., Any]:
 class KernelInterface(Generic[T]):
     """`kernel[grid](*args, **kwargs)` is `kernel.run(*args, grid=grid, warmup=False, **kwargs)`."""
 
-    @traced_as(_launcher_in_graph)
+    @_traced_as(_launcher_in_graph)
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
         return _with_grid(self, grid)
 
-    @run_while_tracing
+    @_run_while_tracing
     def _answer_tracer(self, question: str, *details: Any) -> Any:
         """A method, since PyTorch passes no other object of ours to such a function."""
         from .._frameworks import replaying
