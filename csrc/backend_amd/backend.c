@@ -105,12 +105,35 @@ static Reg num_programs(Lower *l, int axis) {
     return in_programs(l, count, axis);
 }
 
-/* The instruction alone orders no memory. */
+/* Whether a barrier here is in a loop of products, and no access to global memory can need it: nothing has been written
+ * yet, and nothing that is read ever will be. */
+static bool orders_only_shared(const Lower *l) {
+    const Compile *c = l->c;
+    const Op *loop = l->op->code == OP_BARRIER ? flow_enclosing_loop(l->op) : NULL;
+    if (!loop || !c->param_read || !flow_contains(loop, OP_MMA))
+        return false;
+    for (int i = 0; i < c->params.count; i++)
+        if (c->param_read[i] && c->param_written[i])
+            return false;
+    while (loop->parent->owner != c->kernel)
+        loop = loop->parent->owner;
+    for (const Op *op = loop; op; op = op->prev)
+        if (ir_effects(op) & WRITES)
+            return false;
+    return true;
+}
+
+/* The instruction alone orders no memory. On RDNA a full fence would wait for the loads of the next trip. */
 static void barrier(Lower *l) {
     Emit *e = &l->e;
-    amd_fence(e, LLVMAtomicOrderingRelease, "workgroup");
+    Reg fences[2] = {amd_fence(e, LLVMAtomicOrderingRelease, "workgroup")};
     emit_call(e, "llvm.amdgcn.s.barrier", e->none, 0, NULL);
-    amd_fence(e, LLVMAtomicOrderingAcquire, "workgroup");
+    fences[1] = amd_fence(e, LLVMAtomicOrderingAcquire, "workgroup");
+    const char key[] = "amdgpu-synchronize-as", space[] = "local";
+    LLVMMetadataRef tag[] = {LLVMMDStringInContext2(e->context, key, sizeof key - 1),
+                             LLVMMDStringInContext2(e->context, space, sizeof space - 1)};
+    for (int i = 0; i < COUNT_OF(fences) && orders_only_shared(l); i++)
+        amd_set_metadata(e, fences[i], "mmra", COUNT_OF(tag), tag);
 }
 
 static void trap(Lower *l) {

@@ -313,6 +313,7 @@ static void lower_ops_before(Lower *l, Region *region, const Op *end) {
     for (Op *op = region->first; op != end; op = op->next)
         if (!l->state->on_demand[op->id]) {
             emit_locate(&l->e, op->loc);
+            l->op = op;
             lower_op(l, op);
         }
 }

@@ -231,7 +231,24 @@ def test_a_matmul_loop_holds_little_but_products():
     compiled = matmul.compile(half, half, tl.float32, 4096, 4096, 4096, 4096, 1, (128, 128, 64), target="gfx942")
     listing = compiled.asm["amdgcn"]
     assert (compiled.n_spills, compiled.metadata.shared) == (0, 32768)
-    assert (listing.count("v_mfma"), listing.count("ds_read_b128"), listing.count("v_accvgpr")) == (32, 16, 0)
+    assert (listing.count("v_mfma"), listing.count("ds_read_u16"), listing.count("v_accvgpr")) == (32, 0, 0)
+
+
+def test_a_barrier_waits_for_loads_only_if_the_kernel_may_need_that():
+    def local_fences(kernel, *args):
+        fences = re.findall(r"fence syncscope.*", kernel.compile(*args, target="gfx1100").asm["llir"])
+        assert fences
+        return sum("!mmra" in fence for fence in fences)
+
+    assert local_fences(chain, *[tl.float16] * 3, tl.float32, 96, 64) > 0
+    assert local_fences(squares_in_place, tl.float16, 3) == 0
+
+
+@tilepy.jit
+def squares_in_place(x, trips):
+    at = x + tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)
+    for _ in range(trips):
+        tl.store(at, tl.dot(tl.load(at), tl.load(at)))
 
 
 @tilepy.jit
