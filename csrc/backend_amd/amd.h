@@ -6,7 +6,7 @@
 #include "lower/access.h"
 #include "lower/arithmetic.h"
 
-enum { AMD_SHARED_SPACE = 3, AMD_CONSTANT_SPACE = 4, AMD_BUFFER_SPACE = 8 };
+enum { AMD_CONSTANT_SPACE = 4, AMD_BUFFER_SPACE = 8 };
 
 typedef struct BackendState {
     Reg reports; /* see report.h */

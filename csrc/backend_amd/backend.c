@@ -73,8 +73,8 @@ static void begin_kernel(Lower *l, Reg *params) {
     l->own = NEW(&l->c->s, BackendState);
     declare_function(l, params);
     set_attributes(e);
-    l->shared = LLVMAddGlobalInAddressSpace(e->module, LLVMArrayType2(e->i8, 0), "tp$shared", AMD_SHARED_SPACE);
-    LLVMSetAlignment(l->shared, 1024);
+    /* The launch sizes the LDS, and nothing else lies in it. LLVM would add a symbol's 0 to every address. */
+    l->shared = LLVMConstNull(e->shared_ptr);
     l->thread = emit_call(e, "llvm.amdgcn.workitem.id.x", e->i32, 0, NULL);
 }
 
