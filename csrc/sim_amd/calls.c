@@ -100,9 +100,11 @@ static Slots multiply(Decoder *d, WaveStep step, const char *shape, bool is_wmma
 
 /* The inputs are the descriptor, the lane's offset and the wave's, then any data. */
 static Slots access_buffer(Decoder *d, Action action, int count) {
-    int first = action == DO_STORE;
+    int first = action != DO_LOAD;
     LLVMTypeRef type = first ? decode_operand_type(d, 0) : LLVMTypeOf(d->instruction);
-    WaveStep step = {action, BUFFER_SPACE, decode_bits(d, type), .access = {.alignment = 1}};
+    WaveStep step = {action, BUFFER_SPACE, decode_bits(d, type),
+                     .access = {1, LLVMAtomicRMWBinOpFAdd, action == DO_ATOMIC}};
+    step.from = step.to = decode_format(type);
     Slots inputs = decode_concatenate(d, decode_operand(d, first),
                                       SLOTS(decode_operand(d, first + 1).at[0], decode_operand(d, first + 2).at[0]));
     return decode_step(d, step, first ? decode_concatenate(d, inputs, decode_operand(d, 0)) : inputs, count);
@@ -189,6 +191,8 @@ Slots decode_call(Decoder *d) {
         return access_buffer(d, DO_LOAD, count);
     if (is_named(name, "amdgcn.raw.ptr.buffer.store"))
         return access_buffer(d, DO_STORE, count);
+    if (is_named(name, "amdgcn.raw.ptr.buffer.atomic.fadd"))
+        return access_buffer(d, DO_ATOMIC, count);
     if (is_named(name, "amdgcn.ds.read.tr16.b64"))
         return load_transposed(d, step.bits);
     if (is_named(name, "fptosi.sat") || is_named(name, "fptoui.sat")) {

@@ -137,8 +137,12 @@ static uint64_t update(const Wave *w, int lane, uint64_t old, uint64_t given) {
     }
 }
 
+static int first_datum(const Wave *w) {
+    return w->step->variant == BUFFER_SPACE ? 4 : 1;
+}
+
 static void store(const Wave *w, int lane, size_t bytes) {
-    int first = w->step->variant == BUFFER_SPACE ? 4 : 1;
+    int first = first_datum(w);
     size_t count = (size_t)(w->step->input_count - first);
     uint8_t data[count * bytes + sizeof(uint64_t)];
     for (size_t i = 0; i < count; i++)
@@ -157,7 +161,7 @@ static void load_or_update(const Wave *w, int lane, size_t bytes) {
         if (action == DO_LOAD || !place)
             continue;
         if (action == DO_ATOMIC)
-            next = update(w, lane, old, wave_input(w, 1 + i)[lane]);
+            next = update(w, lane, old, wave_input(w, first_datum(w) + i)[lane]);
         else
             next = (wave_output(w, 1)[lane] = old == wave_input(w, 1)[lane]) ? wave_input(w, 2)[lane] : old;
         memcpy(place + (size_t)i * bytes, &next, bytes);

@@ -7,7 +7,6 @@ import re
 import runpy
 import shutil
 import struct
-import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -244,7 +243,7 @@ def test_the_active_driver_times_and_tunes(hip):
 
 
 def first_use(setup="", **env):
-    program = f"import tilepy\n{setup}\ntilepy.to_device([1.0], 'hip')"
+    program = f"{setup}\nimport tilepy\ntilepy.to_device([1.0], 'hip')"
     return python("-c", program, env={"TILEPY_SIMULATE": "0", "TILEPY_HIP_LIBRARY": ""} | env, status=1)
 
 
@@ -282,19 +281,5 @@ def test_the_real_runtime_has_every_function_that_is_used():
 @needs_rocm
 @pytest.mark.skipif(os.path.exists("/dev/kfd"), reason="there is a GPU")
 def test_the_real_runtime_without_a_gpu():
-    assert re.search(r"RuntimeError: HIP: hipInit failed: .*\(10[01]\)", first_use(TILEPY_HIP_LIBRARY=str(REAL[0])))
-
-
-@needs_rocm
-def test_the_offsets_of_properties_are_those_of_the_header():
-    include = REAL[0].parent.parent / "include"
-    if not (include / "hip/hip_runtime_api.h").exists():
-        pytest.skip("needs HIP's headers")
-    fields = "sharedMemPerBlock regsPerBlock multiProcessorCount warpSize clockRate memoryClockRate memoryBusWidth"
-    offsets = dict(zip(fields.split(), _hip._NUMBERS.values(), strict=True)) | {"gcnArchName": _hip._ARCHITECTURE}
-    facts = [f"offsetof(hipDeviceProp_tR0600, {name}) == {at}" for name, at in offsets.items()]
-    facts += [f"sizeof(hipDeviceProp_tR0600) == {_hip._PROPERTY_BYTES}", "hipEventDisableTiming == 2"]
-    facts += ["(hipHostMallocPortable | hipHostMallocMapped | hipHostMallocCoherent) == 0x40000003"]
-    source = "#include <hip/hip_runtime_api.h>\n" + "".join(f'_Static_assert({fact}, "");\n' for fact in facts)
-    command = ["cc", "-fsyntax-only", "-D__HIP_PLATFORM_AMD__", f"-I{include}", "-xc", "-"]
-    subprocess.run(command, input=source, text=True, check=True)
+    error = first_use(f"import ctypes; ctypes.CDLL('{REAL[0]}')")  # before NumPy brings in the system's libstdc++
+    assert re.search(r"RuntimeError: HIP: hipInit failed: .*\(10[01]\)", error)

@@ -31,9 +31,9 @@ def test_the_yardstick(target, name):
 
 
 @triton.jit
-def product(a, b, c, SIZE: tl.constexpr, K: tl.constexpr, PRECISION: tl.constexpr):
+def product(a, b, c, b_k, b_n, SIZE: tl.constexpr, K: tl.constexpr, PRECISION: tl.constexpr):
     i, k = tl.arange(0, SIZE), tl.arange(0, K)
-    x, y = tl.load(a + i[:, None] * K + k[None, :]), tl.load(b + k[:, None] * SIZE + i[None, :])
+    x, y = tl.load(a + i[:, None] * K + k[None, :]), tl.load(b + k[:, None] * b_k + i[None, :] * b_n)
     z = tl.dot(x, y, out_dtype=c.dtype.element_ty, input_precision=PRECISION)
     tl.store(c + i[:, None] * SIZE + i[None, :], z - tl.max(z, 0)[None, :] + tl.min(z, 1)[:, None])
 
@@ -60,9 +60,10 @@ def product(a, b, c, SIZE: tl.constexpr, K: tl.constexpr, PRECISION: tl.constexp
 )
 def test_matrix_instructions_and_reductions_of_their_results(target, dtype, size, instruction):
     a, b = (peer.small_integers(shape, getattr(torch, dtype)) for shape in ((size, 32), (32, size)))
+    b = b.T.contiguous().T if b.itemsize == 1 else b  # the transposing read of bytes has no model
     c = torch.zeros(size, size, dtype={"int8": torch.int32, "float64": torch.float64}.get(dtype, torch.float32))
     with peer.simulating(target) as ir:
-        product[(1,)](a, b, c, size, 32, "tf32" if "xf32" in instruction else "ieee", num_warps=1)
+        product[(1,)](a, b, c, *b.stride(), size, 32, "tf32" if "xf32" in instruction else "ieee", num_warps=1)
     assert instruction in ir[0]
     z = a.double() @ b.double()
     assert torch.equal(c.double(), z - z.amax(0, True) + z.amin(1, True))
