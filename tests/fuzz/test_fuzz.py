@@ -35,6 +35,12 @@ def test_random_kernels(family):
         assert all(reached[path] >= 3 for path in ("mma.sync", "wgmma", "cp.async", "TMA load", "TMA store", "roles"))
 
 
+@pytest.mark.skipif(FORCED is not None, reason="the target is chosen")
+@pytest.mark.parametrize("target", ["cpu", "gfx942", "gfx1100"])
+def test_other_back_ends(target):
+    assert sum(outcome_of(generate(seed, target=target)).kind == "passed" for seed in range(25)) >= 20
+
+
 @pytest.mark.parametrize("number", range(len(REGRESSIONS)))
 def test_regression(number):
     case = REGRESSIONS[number]
