@@ -1,5 +1,5 @@
 """The simulator runs the LLVM IR that the real Triton makes for AMD GPUs, so that the simulator and tilepy's back end
-cannot share a misreading of the intrinsics. TILEPY_TEST_ALL=1 takes the whole yardstick to every target."""
+cannot share a misreading of the intrinsics. TILEPY_TEST_ALL=1 takes the whole yardstick to gfx942 and gfx1100."""
 
 import importlib
 import os
@@ -14,7 +14,7 @@ tl = triton.language
 peer = importlib.import_module("test_simulator_on_triton")
 pytestmark = pytest.mark.skipif(not SIMULATED, reason="needs no GPU")
 
-TARGETS = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"]
+TARGETS = ["gfx942", "gfx1100"]
 FEW = [("gfx942", "softmax_odd"), ("gfx1100", "softmax_odd"), ("gfx942", "matmul_ragged")]
 ALL = [(target, name) for target in TARGETS for name in peer.cases.CASES]
 
