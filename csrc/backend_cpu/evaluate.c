@@ -96,7 +96,10 @@ Reg cpu_evaluate(Cpu *k, Value *value, const Place *place) {
         cpu_come_back(k, excursion);
         return result;
     }
+    const Loc *user = k->e->loc;
+    emit_locate(k->e, k->tiles[value->id] ? user : value->op->loc);
     Reg result = compute(k, value, place);
+    emit_locate(k->e, user);
     *map_slot(&k->c->s, &k->scope->values, &key, sizeof key) = result;
     return result;
 }

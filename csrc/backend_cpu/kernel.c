@@ -262,7 +262,7 @@ static void lower_op(Cpu *k, Op *op) {
 static void lower_ops_before(Cpu *k, Region *region, const Op *end) {
     for (Op *op = region->first; op != end; op = op->next) {
         k->now = k->starts[op->id];
-        k->e->loc = op->loc;
+        emit_locate(k->e, op->loc);
         cpu_release_buffers(k);
         lower_op(k, op);
     }
@@ -305,7 +305,7 @@ void cpu_apply_region(Cpu *k, Region *region, const Reg *args, Reg *results) {
     }
     k->scope = scope;
     k->now = now;
-    k->e->loc = owner->loc;
+    emit_locate(k->e, owner->loc);
 }
 
 void cpu_lower_body(Cpu *k) {

@@ -118,10 +118,11 @@ struct Compile {
     Stage stage;
     int value_count, op_count;
     Map types, layouts;
-    int stage_limit;   /* on pipeline stages, when the kernel did not fit with more; 0: none */
-    uint32_t retreat;  /* the Feature that a failing pass wants off */
-    int register_goal; /* a limit that the passes chose, and that yields to spills; 0: none */
-    bool widen;        /* a failing pass wants twice the warps */
+    struct Trace *trace; /* see trace.h */
+    int stage_limit;     /* on pipeline stages, when the kernel did not fit with more; 0: none */
+    uint32_t retreat;    /* the Feature that a failing pass wants off */
+    int register_goal;   /* a limit that the passes chose, and that yields to spills; 0: none */
+    bool widen;          /* a failing pass wants twice the warps */
 
     /* From compile_optimize. The code depends on nothing but `ttgir`, the target and the options; so they serve as the
      * cache key, and specializations that differ only in facts that no pass used share their code. */

@@ -125,8 +125,9 @@ static void put_use(Printer *p, Value *value) {
 
 static void put_definition(Printer *p, const Value *value) {
     put_char(p, '%');
-    put_int(p, p->value_count);
-    p->numbers[value->id] = ++p->value_count;
+    int number = p->flags & PRINT_LASTING_NAMES ? value->id : p->value_count++;
+    put_int(p, number);
+    p->numbers[value->id] = number + 1;
     put(p, value->type->shared ? ": shared " : ": ");
     put(p, scalar_name(value->type->scalar));
     if (value->type->rank)
@@ -173,6 +174,11 @@ static void declare_sources(Printer *p, const Op *op) {
 }
 
 static void put_loc(Printer *p, const Op *op) {
+    if (p->flags & PRINT_STAMPS) {
+        put(p, " @#");
+        put_int(p, op->loc->stamp);
+        return;
+    }
     for (const Loc *loc = shown_loc(p, op); loc; loc = loc->caller) {
         const int parts[] = {source_index(p, loc), loc->line, loc->column, loc->end_column};
         for (int i = 0; i < COUNT_OF(parts); i++) {

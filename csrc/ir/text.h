@@ -7,6 +7,9 @@
 enum PrintFlag {
     PRINT_FACTS = 1 << 0, /* what is known of the parameters */
     PRINT_LOCS = 1 << 1,  /* source positions */
+    /* For the explorer: each op's stamp, as ` @#stamp`; and values named by id, so that a pass renames none. */
+    PRINT_STAMPS = 1 << 2,
+    PRINT_LASTING_NAMES = 1 << 3,
 };
 /* Values are numbered in order of appearance, so equal kernels print alike. The plan is printed too. */
 void ir_print(Compile *c, Text *out, unsigned flags);

@@ -2,9 +2,11 @@
 
 #include "ast_walk/walk.h"
 #include "ir/text.h"
+#include "ir/trace.h"
 #include "launcher/failure.h"
 #include "launcher/program.h"
 #include "launcher/settings.h"
+#include "launcher/traced.h"
 #include "launcher/work.h"
 #include "passes/check.h"
 #include "passes/offsets.h"
@@ -167,7 +169,7 @@ static PyObject *outputs_of(const Job *job) {
     return outputs;
 }
 
-PyObject *compilation_optimize(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
+static Compile *open_job(Job *job, PyObject *args, PyObject *keywords) {
     static char *names[] = {"function",
                             "arguments",
                             "dependencies",
@@ -190,13 +192,12 @@ PyObject *compilation_optimize(PyObject *Py_UNUSED(module), PyObject *args, PyOb
                             "kpack",
                             "output",
                             NULL};
-    Job job = {0};
     Options o = {.verify = settings_flag("TILEPY_VERIFY")};
     const char *target_name;
     unsigned changes;
     int debug, fuse, dependent, cooperative, line_info, output = OUTPUT_CODE_OBJECT;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOO!sIiiiipppppzzz|iiii", names, &job.function, &job.arguments,
-                                     &PyList_Type, &job.dependencies, &target_name, &changes, &o.num_warps,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOO!sIiiiipppppzzz|iiii", names, &job->function, &job->arguments,
+                                     &PyList_Type, &job->dependencies, &target_name, &changes, &o.num_warps,
                                      &o.num_stages, &o.num_ctas, &o.max_registers, &debug, &fuse, &dependent,
                                      &cooperative, &line_info, &o.dump_folder, &o.assembler_path, &o.libdevice_path,
                                      &o.waves_per_unit, &o.matrix_size, &o.k_pack, &output))
@@ -211,11 +212,19 @@ PyObject *compilation_optimize(PyObject *Py_UNUSED(module), PyObject *args, PyOb
     o.cooperative = cooperative;
     o.line_info = line_info;
     o.disabled = changes & ~(unsigned)(VARIANT_FLAT_GRID | VARIANT_CHECKED);
-    job.checked = changes & VARIANT_CHECKED;
-    job.flat_grid = changes & VARIANT_FLAT_GRID;
-    Compile *c = job.c = compile_new(target, &o);
+    job->checked = changes & VARIANT_CHECKED;
+    job->flat_grid = changes & VARIANT_FLAT_GRID;
+    job->c = compile_new(target, &o);
+    if (!job->c)
+        PyErr_NoMemory();
+    return job->c;
+}
+
+PyObject *compilation_optimize(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
+    Job job = {0};
+    Compile *c = open_job(&job, args, keywords);
     if (!c)
-        return PyErr_NoMemory();
+        return NULL;
     bool done = work_with_gil(&c->s, walk, &job) && work_without_gil(&c->s, optimize, &job);
     PyObject *capsule = done ? PyCapsule_New(c, optimized_name, free_capsule) : failure_raise(&c->s);
     if (!capsule) {
@@ -234,6 +243,29 @@ PyObject *compilation_emit(PyObject *Py_UNUSED(module), PyObject *capsule) {
     return Py_BuildValue("(sNNNNii)", c->symbol, string_of(&c->llir), string_of(&c->assembly),
                          PyBytes_FromStringAndSize(c->binary.data, (Py_ssize_t)c->binary.length),
                          string_of(&c->assembler_log), c->registers, c->spill_bytes);
+}
+
+static void begin_trace(void *compile) {
+    trace_begin(compile);
+}
+
+PyObject *compilation_trace(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
+    Job job = {0};
+    Compile *c = open_job(&job, args, keywords);
+    if (!c)
+        return NULL;
+    c->options.line_info = true;
+    bool done = tp_try(&c->s, begin_trace, c) && work_with_gil(&c->s, walk, &job) &&
+                work_without_gil(&c->s, optimize, &job) && work_without_gil(&c->s, emit, c);
+    if (!done)
+        failure_raise(&c->s);
+    PyObject *result = NULL;
+    if (done || (c->trace && PyErr_ExceptionMatches(PyExc_Exception))) {
+        PyObject *error = failure_take();
+        result = Py_BuildValue("(NNN)", outputs_of(&job), traced_to_python(c), error ? error : Py_NewRef(Py_None));
+    }
+    compile_free(c);
+    return result;
 }
 
 static void find_usage(void *data) {

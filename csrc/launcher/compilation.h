@@ -10,5 +10,7 @@ PyObject *compilation_optimize(PyObject *module, PyObject *args, PyObject *keywo
 PyObject *compilation_emit(PyObject *module, PyObject *capsule);
 /* (function, arguments): only walks. Returns a byte for each parameter: whether memory is written through it. */
 PyObject *compilation_usage(PyObject *module, PyObject *args);
+/* optimize and emit in one, for the explorer. A failure is returned, with what was reached. */
+PyObject *compilation_trace(PyObject *module, PyObject *args, PyObject *keywords);
 
 #endif

@@ -16,7 +16,7 @@ PyObject *failure_frames(const Loc *loc) {
     return frames;
 }
 
-static PyObject *take_exception(void) {
+PyObject *failure_take(void) {
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     if (!type)
@@ -41,7 +41,7 @@ PyObject *failure_raise(const Session *s) {
         return NULL;
     if (s->failure == FAIL_MEMORY)
         return PyErr_NoMemory();
-    PyObject *cause = take_exception();
+    PyObject *cause = failure_take();
     PyObject *module = PyImport_ImportModule("tilepy._failures");
     PyObject *error = NULL;
     if (module)

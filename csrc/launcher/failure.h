@@ -12,5 +12,7 @@ PyObject *failure_raise(const Session *s);
 PyObject *failure_frames(const Loc *loc);
 /* Decodes UTF-8 that may have been cut short. */
 PyObject *text_to_python(const char *data, size_t length);
+/* Clears the exception that is set, and returns it; or NULL. */
+PyObject *failure_take(void);
 
 #endif

@@ -39,6 +39,7 @@ static PyMethodDef methods[] = {
     {"targets", targets, METH_NOARGS, NULL},
     {"disabled_features", disabled_features, METH_NOARGS, NULL},
     {"optimize", AS_METHOD(compilation_optimize), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"trace", AS_METHOD(compilation_trace), METH_VARARGS | METH_KEYWORDS, NULL},
     {"usage", compilation_usage, METH_VARARGS, NULL},
     {"with_grid", AS_METHOD(call_with_grid), METH_FASTCALL, NULL},
     {"xla_handler", xla_handler, METH_O, NULL},

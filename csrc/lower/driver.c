@@ -9,6 +9,7 @@
 #include <stdio.h>
 
 #include "backend_cpu/targets.h"
+#include "ir/trace.h"
 #include "lower/lower.h"
 #include "lower/machine.h"
 #include "passes/flow.h"
@@ -216,7 +217,9 @@ static void run_llvm(void *data) {
     optimize(d);
     print_module(d, &c->llir);
     dump(c, "ll", &c->llir);
-    if (target_is_cpu(c->target)) {
+    if (c->trace) {
+        generate(d, LLVMAssemblyFile, &c->assembly);
+    } else if (target_is_cpu(c->target)) {
         generate(d, LLVMObjectFile, &c->binary);
         dump(c, "o", &c->binary);
     } else if (!target_is_amd(c->target) || c->options.output == OUTPUT_LISTING) {
@@ -241,6 +244,8 @@ static void emit_once(Compile *c) {
     const Machine *machine = c->target->machine;
     struct Assembler *assembler = machine->start_assembler ? machine->start_assembler(c) : NULL;
     c->symbol = symbol_of(c);
+    if (c->trace)
+        c->trace->moves.count = 0;
     Driver *d = NEW(&c->s, Driver);
     d->c = c;
     tp_defer(&c->s, close_driver, d);

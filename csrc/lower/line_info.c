@@ -1,4 +1,5 @@
-/* Source lines in the machine code, for profilers and debuggers. They are written only on request. */
+/* Source lines in the machine code, for profilers and debuggers. They are written only on request. For the
+ * explorer, the line numbers are the ops' stamps. */
 #include <llvm-c/DebugInfo.h>
 
 #include "lower/driver.h"
@@ -43,8 +44,10 @@ void emit_locate(Emit *e, const Loc *loc) {
     e->loc = loc;
     if (!e->c->options.line_info || !loc)
         return;
+    const Loc stamp = {.file = "stamps", .line = loc->stamp, .column = -1};
+    loc = e->c->trace ? &stamp : loc;
     if (!d->lines)
-        begin(e, e->c->kernel->loc ? e->c->kernel->loc : loc);
+        begin(e, e->c->kernel->loc && !e->c->trace ? e->c->kernel->loc : loc);
     const char *path = loc->file ? loc->file : "";
     void **scope = map_slot(&e->c->s, &d->line_scopes, path, strlen(path));
     if (!*scope)

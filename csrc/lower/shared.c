@@ -1,4 +1,5 @@
 /* Moves tiles between registers and shared memory. */
+#include "ir/trace.h"
 #include "lower/exchange.h"
 
 enum { MAX_MOVED = 16 };
@@ -16,10 +17,23 @@ typedef struct Mover {
     Map starts;
 } Mover;
 
+static void trace_move(const Lower *l, const SharedTile *tile, const SharedMove *move, bool store) {
+    TracedMove traced = {.stamp = stamp_of(l->e.loc),
+                         .bytes = tile->size << move->bit_count,
+                         .span = move->span,
+                         .conflicts = move->conflicts,
+                         .store = store,
+                         .matrix = move->kind != MOVE_VECTOR};
+    memcpy(traced.address, move->address, sizeof traced.address);
+    PUSH(&l->c->s, l->c->trace->moves, traced);
+}
+
 static Mover mover_new(Lower *l, Scalar scalar, const Layout *layout, const SharedTile *tile, Reg base, uint32_t pair,
                        bool store) {
     Mover m = {.l = l, .layout = layout, .tile = tile, .rest = layout->register_mask, .base = base};
     m.move = plan_shared_move(l->c->target, layout, tile, pair, store);
+    if (l->c->trace)
+        trace_move(l, tile, &m.move, store);
     m.count = 1 << m.move.bit_count;
     m.words = word_count(scalar, m.count);
     for (int bit = 0; bit < m.move.bit_count; bit++) {

@@ -182,7 +182,11 @@ Reg lower_element(Lower *l, Value *value, const Layout *layout, uint32_t offset)
     if (known)
         return known;
     Detour detour = leave_loops(l, value->op->parent);
-    return come_back(l, &detour, slot, compute_element(l, value, layout, offset));
+    const Loc *user = l->e.loc;
+    emit_locate(&l->e, value->op->loc);
+    Reg element = compute_element(l, value, layout, offset);
+    emit_locate(&l->e, user);
+    return come_back(l, &detour, slot, element);
 }
 
 Reg lower_scalar(Lower *l, Value *value) {

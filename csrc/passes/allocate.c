@@ -2,7 +2,7 @@
  * together; the barrier pass orders the handover. Fails with FAIL_RESOURCES if they do not fit. */
 #include <stdlib.h>
 
-#include "ir/layout.h"
+#include "ir/trace.h"
 #include "passes/flow.h"
 #include "passes/passes.h"
 #include "passes/residency.h"
@@ -152,6 +152,23 @@ static void share_processor(Allocation *a, Op *roles) {
                    blocks > 1 ? "s" : "");
 }
 
+static void trace_areas(const Allocation *a) {
+    Compile *c = a->c;
+    if (!c->trace)
+        return;
+    int *stamps = NEW_ARRAY(&c->s, int, c->op_count + 1); /* by position */
+    stamps[0] = stamp_of(c->kernel->loc);
+    FOR_OPS_DEEP (op, c->kernel)
+        stamps[a->spans[op->id].first] = stamp_of(op->loc);
+    c->trace->areas.count = 0;
+    for (int i = 0; i < a->areas.count; i++) {
+        const Area *area = &a->areas.at[i];
+        PUSH(&c->s, c->trace->areas,
+             (TracedArea){stamp_of(area->op->loc), stamps[area->live.first], stamps[area->live.last],
+                          area->op->shared_offset, area->bytes});
+    }
+}
+
 void pass_allocate(Compile *c) {
     Allocation a = {.c = c, .users = ir_users(c), .spans = flow_spans(c)};
     find_areas(&a);
@@ -161,6 +178,7 @@ void pass_allocate(Compile *c) {
     if (roles)
         share_processor(&a, roles);
     int64_t total = place(&a, 1);
+    trace_areas(&a);
     if (total > c->target->shared_limit)
         tp_fail_resources(&c->s, a.areas.at[0].op->loc, "shared memory", total, c->target->shared_limit);
     /* Staging buffers grow into what is left, but not at the price of a resident block. */
@@ -171,4 +189,5 @@ void pass_allocate(Compile *c) {
         for (int64_t slots = 16; (total = place(&a, slots)) > residency_room(c, blocks);)
             slots /= 2;
     c->plan.shared_bytes = (int)total;
+    trace_areas(&a);
 }

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "ir/text.h"
+#include "ir/trace.h"
 #include "passes/flow.h"
 #include "passes/passes.h"
 
@@ -120,6 +121,7 @@ bool pass_run_named(Compile *c, const char *name) {
 
 /* A folder that cannot be written costs only the dump. */
 static void dump(Compile *c, int step, const char *name) {
+    trace_step(c, name);
     if (!c->options.dump_folder)
         return;
     Text text = {0};
@@ -216,6 +218,9 @@ static void lay_out(Compile *c) {
         c->plan = *plan;
         c->plan.threads = num_warps << c->target->lane_bits;
         c->kernel = copy_of_kernel(c, tiles);
+        if (c->trace)
+            c->trace->areas.count = 0;
+        trace_step(c, "restart");
     }
 }
 
@@ -246,10 +251,16 @@ void compile_optimize(Compile *c) {
     } else {
         run_all(c, 0, COUNT_OF(tile_passes));
         ir_print(c, &c->ttir, PRINT_FACTS);
+        if (c->trace) {
+            c->trace->tile_step = c->trace->steps.count - 1;
+            ir_print(c, &c->trace->tiles, PRINT_FACTS | PRINT_STAMPS);
+        }
         (target_is_cpu(c->target) ? run_cpu_passes : lay_out)(c);
     }
     c->plan.reports =
         target_is_amd(c->target) && (flow_contains(c->kernel, OP_PRINT) || flow_contains(c->kernel, OP_ASSERT));
     /* A CPU's lowering still reads the facts, and its errors name source lines. */
     ir_print(c, &c->ttgir, target_is_cpu(c->target) ? PRINT_FACTS | PRINT_LOCS : 0);
+    if (c->trace)
+        ir_print(c, &c->trace->laid_out, PRINT_STAMPS);
 }

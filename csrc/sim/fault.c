@@ -26,7 +26,7 @@ static const Loc *source_of(const Run *run, int pc) {
     if (!source_file(run, in))
         return NULL;
     int column = MAX(in->source_column - 1, 0);
-    Loc loc = {source_file(run, in), run->program->kernel->name, in->source_line, column, column, NULL};
+    Loc loc = {source_file(run, in), run->program->kernel->name, in->source_line, column, column, NULL, 0};
     return tp_copy(run->s, &loc, sizeof loc);
 }
 

@@ -19,6 +19,7 @@ typedef struct Loc {
     const char *file, *function;
     int line, column, end_column;
     const struct Loc *caller;
+    int stamp; /* see ir/trace.h */
 } Loc;
 
 typedef enum Failure {
