@@ -45,7 +45,7 @@ typedef struct Trace {
 } Trace;
 
 void trace_begin(Compile *c);
-/* Records the IR, and the time since the last step. */
+/* Records the IR, and the processor time since the last step. */
 void trace_step(Compile *c, const char *name);
 
 static inline int stamp_of(const Loc *loc) {

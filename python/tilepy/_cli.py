@@ -51,6 +51,12 @@ def export(args: argparse.Namespace) -> int:
     return 0
 
 
+def explore(args: argparse.Namespace) -> int:
+    from ._explorer import command
+
+    return command.explore(args)
+
+
 def cache(args: argparse.Namespace) -> int:
     tunings = sorted(store.folder().glob("*.json"))
     if args.action == "clear":
@@ -155,6 +161,18 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("-o", "--output", metavar="PATH", help="writes PATH.h, PATH.c and PATH.tilepy")
     sub.set_defaults(action_of=export)
 
+    text = "write a page of what the compiler does to the kernels that a script launches"
+    sub = commands.add_parser("explore", help=text, epilog="Arguments after -- go to the script.")
+    sub.add_argument("file", help="the script; it needs no GPU, and no kernel runs")
+    sub.add_argument("-t", "--target", action="append", help="such as sm_90, gfx942 or cpu; may repeat")
+    sub.add_argument("-o", "--output", metavar="PATH", help="by default the script's name with .html, in this folder")
+    text = "another script, or a saved page, whose kernels join the page; may repeat"
+    sub.add_argument("--compare", action="append", default=[], metavar="PATH", help=text)
+    sub.add_argument("--max-configs", type=int, default=32, metavar="N", help="of each tuned launch; 32 by default")
+    sub.add_argument("--serve", action="store_true", help="serve the page on 127.0.0.1, and rebuild it on each save")
+    sub.add_argument("--port", type=int, default=0, help="for --serve; by default a free one")
+    sub.set_defaults(action_of=explore)
+
     sub = commands.add_parser("cache", help="show or clear the disk cache")
     sub.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
     sub.add_argument("--tuning", action="store_true", help="with clear: remove tuning results too")
@@ -166,6 +184,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _split_program(words: list[str]) -> tuple[list[str], list[str]]:
     """All after `run` and its own options belongs to the program, whatever it looks like."""
+    if words[:1] == ["explore"] and "--" in words:
+        return words[: words.index("--")], words[words.index("--") + 1 :]
     if words[:1] != ["run"]:
         return words, []
     end = 1

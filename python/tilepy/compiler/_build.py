@@ -78,7 +78,8 @@ def checked_options(given: dict[str, Any], target: str) -> Options:
     return options
 
 
-def build(request: Request) -> Built:
+def core_arguments(request: Request, read: list[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """For _core.optimize and _core.trace, which add to `read` what the kernel depends on."""
     dump = os.environ.get("TILEPY_DUMP") or None
     if dump:
         with suppress(OSError):
@@ -89,20 +90,15 @@ def build(request: Request) -> Built:
     ptxas = _tools.find_ptxas() if on_nvidia and assembles else None
     libdevice = _tools.find_libdevice() if on_nvidia else _tools.find_ocml() if request.on_amd else None
     output = _LISTING if request.listing else _CODE_OBJECT if assembles else _NO_CODE
+    settings = {"line_info": line_info, "dump": dump, "ptxas": ptxas, "libdevice": libdevice, "output": output}
+    arguments = request.function, request.arguments, read, request.target, request.changes
+    return arguments, request.options._asdict() | settings
+
+
+def build(request: Request) -> Built:
     read: list[tuple[Any, str | None, object]] = []
-    compilation, outputs = _core.optimize(
-        request.function,
-        request.arguments,
-        read,
-        request.target,
-        request.changes,
-        **request.options._asdict(),
-        line_info=line_info,
-        dump=dump,
-        ptxas=ptxas,
-        libdevice=libdevice,
-        output=output,
-    )
+    arguments, settings = core_arguments(request, read)
+    compilation, outputs = _core.optimize(*arguments, **settings)
     in_the_ir: dict[str, Any] = dict.fromkeys(
         ["num_stages", "num_warps", "num_ctas"] if request.on_cpu else ["num_stages"], 0
     )
@@ -114,10 +110,10 @@ def build(request: Request) -> Built:
         request.target,
         tuple(request.options._replace(**in_the_ir)),
         request.changes,
-        line_info,
-        output,
-        _tools.identity(ptxas),
-        _tools.identity(libdevice),
+        settings["line_info"],
+        settings["output"],
+        _tools.identity(settings["ptxas"]),
+        _tools.identity(settings["libdevice"]),
     )
-    code = partial(_cache.fetch, digest, partial(_core.emit, compilation), afresh=bool(dump))
+    code = partial(_cache.fetch, digest, partial(_core.emit, compilation), afresh=bool(settings["dump"]))
     return Built(digest, code, outputs, tuple({(id(item[0]), item[1]): item for item in read}.values()))

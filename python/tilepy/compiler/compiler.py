@@ -110,6 +110,11 @@ class CompiledKernel(_core.Program):
     def __repr__(self) -> str:
         return f"<CompiledKernel {self.name} for {self._request.target}>"
 
+    def _repr_html_(self) -> str:
+        from .._explorer.summary import summary
+
+        return summary(self)
+
     @property
     def _code(self) -> _cache.Code:
         """It is emitted only when it is needed, since the guards may send every launch to a variant."""

@@ -18,6 +18,10 @@ class CompilationError(TritonError):
     def __str__(self) -> str:
         return self.message
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of the frames inside tilepy."""
+        return [f"\x1b[31m{type(self).__name__}\x1b[0m: {self.message}"]
+
 
 class CompileTimeAssertionFailure(CompilationError):
     """A `tl.static_assert` failed."""

@@ -20,7 +20,9 @@ from ._stand_ins import MockTensor, TensorWrapper, reinterpret
 if TYPE_CHECKING:
     import inspect
 
+    from .._explorer import Exploration
     from ..compiler import CompiledKernel
+    from ..compiler._build import Request
 
 __all__ = [
     "ConstexprFunction",
@@ -81,6 +83,15 @@ class KernelInterface(Generic[T]):
     def warmup(self, *args: Any, grid: Any = None, **kwargs: Any) -> Any:
         """Compiles without launching. A dtype stands for an aligned tensor."""
         return self.run(*map(MockTensor.wrap_dtype, args), grid=grid, warmup=True, **kwargs)
+
+    def explore(self, *args: Any, target: GPUTarget | str | Iterable[Any] | None = None, **kwargs: Any) -> Exploration:
+        """A page of what the compiler does to each line, for one target or several, and for each config.
+
+        The arguments are those of `compile`, and nothing is launched. Notebooks show the page; `.save(path)` writes it.
+        """
+        from .._explorer import explore
+
+        return explore(self, args, kwargs, target)
 
 
 class JITFunction(_core.RunsKernel, KernelInterface[T]):
@@ -177,12 +188,18 @@ class JITFunction(_core.RunsKernel, KernelInterface[T]):
         self, descriptions: list[_arguments.Description], target: str, simulated: bool, options: Mapping[str, Any]
     ) -> CompiledKernel:
         from ..compiler import CompiledKernel
+
+        _compiled_kernels.add(self)
+        return CompiledKernel(self._request_for(descriptions, target, simulated, options))
+
+    def _request_for(
+        self, descriptions: list[_arguments.Description], target: str, simulated: bool, options: Mapping[str, Any]
+    ) -> Request:
         from ..compiler._build import Options, Request, checked_options
 
         given = {name: value for name, value in options.items() if name in Options._fields and value is not None}
         chosen = checked_options({"debug": bool(self.debug)} | given, target)
-        _compiled_kernels.add(self)
-        return CompiledKernel(Request(self, tuple(descriptions), target, chosen, _core.disabled_features(), simulated))
+        return Request(self, tuple(descriptions), target, chosen, _core.disabled_features(), simulated)
 
     def _declared_as(self, descriptions: list[_arguments.Description]) -> JITFunction[T]:
         """A copy whose parameters have these types, so that launches take their arguments as the signature says."""

@@ -1,0 +1,44 @@
+"""Registers, spills, shared memory and occupancy of a compilation."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from .. import _core
+from .page import Data
+
+# From the CUDA programming guide's table of compute capabilities: resident warps and blocks.
+_RESIDENT = {"sm_86": (48, 16), "sm_87": (48, 16), "sm_89": (48, 24), "sm_120": (48, 24)}
+_USUAL_RESIDENT = 64, 32
+_QUARTER_REGISTERS, _REGISTER_UNIT, _RESERVED_BYTES = 16384, 256, 1024
+
+
+def _occupancy(target: str, warps: int, registers: int, shared: int) -> Data:
+    most_warps, most_blocks = _RESIDENT.get(target, _USUAL_RESIDENT)
+    warp_registers = -(-registers * 32 // _REGISTER_UNIT) * _REGISTER_UNIT
+    limits = {"warps": most_warps // warps, "blocks": most_blocks}
+    limits["registers"] = _QUARTER_REGISTERS // warp_registers * 4 // warps
+    limits["shared memory"] = (_core.targets()[target] + _RESERVED_BYTES) // (shared + _RESERVED_BYTES)
+    limit = min(limits, key=limits.__getitem__)
+    return {"blocks": limits[limit], "occupancy": limits[limit] * warps / most_warps, "limitedBy": limit}
+
+
+def _from_amd_listing(text: str) -> Data:
+    names = {"TotalNumVgprs|NumVgprs": "registers", "ScratchSize": "spills", "Occupancy": "waves"}
+    found = {key: re.findall(rf"^; (?:{name}): (\d+)", text, re.M) for name, key in names.items()}
+    return {key: max(map(int, numbers)) for key, numbers in found.items() if numbers}
+
+
+def resources(target: str, plan: dict[str, Any], trace: dict[str, Any]) -> Data:
+    """A figure that is not known is left out."""
+    if target not in _core.targets() or not trace["ttgir"]:
+        return {}
+    warps, shared = plan["threads"] // trace["lanes"], plan["shared_bytes"]
+    figures = {"warps": warps, "shared": shared, "sharedLimit": _core.targets()[target]}
+    if not target.startswith("sm_"):
+        return figures | _from_amd_listing(trace["assembly"])
+    if trace["registers"]:
+        figures |= {"registers": trace["registers"], "spills": trace["spill_bytes"]}
+        figures |= _occupancy(target, warps, trace["registers"], shared)
+    return figures
