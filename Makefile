@@ -1,5 +1,6 @@
 # make demo    set up, build, and run a softmax and a matmul: on the GPU if there is one, else on the CPU
 # make test    set up, build, and run the tests; TARGET=sm_80, gfx942, cpu, cuda or hip picks another target
+# make test-explorer   the explorer's tests that need Chromium and a Jupyter kernel, which it installs
 # make wheel   a wheel for this system, in .whl/
 # make release an sdist and a manylinux wheel, in dist/
 # make lint    formatters, linters and the type checker
@@ -16,7 +17,7 @@ JOBS ?= $(shell nproc)
 PYTHON := $(VENV)/bin/python
 export PYTHONPATH := $(CURDIR)/python
 
-.PHONY: build demo test sanitize coverage libfuzzer wheel release lint setup clean
+.PHONY: build demo test test-explorer sanitize coverage libfuzzer wheel release lint setup clean
 
 build: setup
 	@$(MAKE) -s -f build.mk -j$(JOBS) PYTHON=$(PYTHON)
@@ -27,6 +28,12 @@ demo: build
 
 test: build
 	$(PYTHON) -m pytest -q -n $(JOBS) --target=$(TARGET) $(or $(ON_CPU),$(ON_AMD),tests)
+
+test-explorer: build
+	@command -v chromium-headless-shell >/dev/null || command -v chromium >/dev/null || \
+	    sh scripts/setup.sh apt chromium-headless-shell fonts-dejavu-core
+	@$(PYTHON) -m pip install -q --disable-pip-version-check --no-compile ipykernel nbclient
+	$(PYTHON) -m pytest -q tests/explorer/check_page.py tests/explorer/check_notebook.py
 
 sanitize coverage: setup
 	PYTHON=$(PYTHON) JOBS=$(JOBS) sh scripts/instrumented.sh $@ -n $(JOBS) --target=$(TARGET) $(TESTS)

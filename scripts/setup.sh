@@ -2,6 +2,7 @@
 # Installs what building and testing need and this machine lacks.
 #     setup.sh llvm              a C compiler and LLVM 22: from apt, else from conda-forge into .deps/llvm
 #     setup.sh venv FOLDER       a virtual environment that sees this checkout
+#     setup.sh apt ...           Debian packages
 #     setup.sh conda FOLDER ...  conda-forge packages in FOLDER
 set -eu
 cd "$(dirname "$0")/.."
@@ -71,6 +72,7 @@ shift
 case $step in
 llvm) install_llvm ;;
 venv) make_venv "$1" ;;
+apt) apt_install "$@" ;;
 conda) conda_create "$@" ;;
 *) echo "unknown step: $step" >&2 && exit 2 ;;
 esac

@@ -280,7 +280,7 @@ static void locate(Decoder *d) {
     folder_length = name_length && name[0] != '/' ? folder_length : 0;
     const char *file = tp_format(d->s, "%.*s%s%.*s", (int)folder_length, folder_length ? folder : "",
                                  folder_length ? "/" : "", (int)name_length, name_length ? name : "");
-    d->loc = tp_copy(d->s, &(Loc){file, d->program->name, line, column, column, NULL}, sizeof(Loc));
+    d->loc = tp_copy(d->s, &(Loc){file, d->program->name, line, column, column, NULL, 0}, sizeof(Loc));
 }
 
 static void visit(Decoder *d, LLVMBasicBlockRef block) {

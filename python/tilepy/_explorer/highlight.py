@@ -24,6 +24,7 @@ _COLOURS = {
     "Name.Function": "f",
     "Name.Decorator": "f",
     "Name.Label": "f",
+    "Name.Entity": "l",  # a layout
     "Name.Builtin": "t",
     "Name.Attribute": "a",
 }
@@ -34,7 +35,7 @@ _RULES = {
         (r'"[^"]*"', "String"),
         (r"%\w+", "Name.Variable"),
         (r"\^\w+", "Name.Label"),
-        (r"<\d+:[^>]*>", "Name.Function"),
+        (r"<\d+:[^>]*>", "Name.Entity"),
         (r"\b(shared|ptr|i\d+|b?f\d+\w*)\b", "Keyword.Type"),
         (r"\w+=([a-z]\w*)?", "Name.Attribute"),
         (_NUMBER, "Number"),

@@ -74,7 +74,8 @@ def _passes(trace: dict[str, Any]) -> Data:
     """Each distinct line is stored once, and a pass that changes nothing has no list of lines."""
     table: dict[tuple[str, int], int] = {}
     steps, before = [], None
-    for name, nanoseconds, text in trace["steps"]:
+    for name, nanoseconds, printed in trace["steps"]:
+        text = re.sub(r"\Aplan threads=\d+\n", "", printed)  # or the first pass would seem to add that line
         rows = [table.setdefault(line, len(table)) for line in listings.of_ir(text)] if text != before else None
         steps.append({"name": name, "microseconds": nanoseconds / 1000, "rows": rows})
         before = text

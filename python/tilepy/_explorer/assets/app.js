@@ -35,7 +35,8 @@ class App {
   }
 
   note(text) {
-    byId("notes").append(element("p", {}, text));
+    const close = element("button", { "aria-label": "Dismiss", onclick: () => close.parentNode.remove() }, "×");
+    byId("notes").append(element("p", {}, close, text));
   }
 
   // The address keeps the state, so that it outlives a reload.

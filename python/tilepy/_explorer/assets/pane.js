@@ -2,15 +2,19 @@
 
 const ROW_HEIGHT = 19, SPARE_ROWS = 12, RULER_STEPS = 300;
 
-function colouredText(line) {
+// `layouts` has short names for layouts, which would else push the ops out of sight.
+function colouredText(line, layouts) {
   const [first, ...runs] = line.split(MARK);
-  return [first, ...runs.map(run => element("span", { class: `t${run[0]}` }, run.slice(1)))];
+  return [first, ...runs.map(run => {
+    const text = run.slice(1), layout = text.trim(), name = run[0] === "l" && layouts?.get(layout);
+    return element("span", { class: `t${run[0]}`, ...(name && { title: layout }) }, name ? text.replace(layout, name) : text);
+  })];
 }
 
 class Pane {
   // `numbers` and `kinds` are optional, and hold each row's number and class.
-  constructor({ id, title, lines, numbers, kinds = [], caption }, onChoose) {
-    Object.assign(this, { lines, numbers, kinds, onChoose, marked: new Set(), chosen: -1 });
+  constructor({ id, title, lines, numbers, kinds = [], caption, layouts }, onChoose) {
+    Object.assign(this, { lines, numbers, kinds, layouts, onChoose, marked: new Set(), chosen: -1 });
     const widest = lines.reduce((most, line) => Math.max(most, plainText(line).length), 0);
     const digits = String((numbers ?? [lines.length]).reduce((x, y) => Math.max(x, y), 10)).length;
     const style = `height:${lines.length * ROW_HEIGHT + 8}px;width:${widest + digits + 5}ch;--digits:${digits}`;
@@ -39,7 +43,7 @@ class Pane {
       const row = first + at, state = row === this.chosen ? "chosen" : this.marked.has(row) ? "marked" : "";
       const number = element("span", { class: "number" }, String((this.numbers ? this.numbers[row] : row + 1) || ""));
       return element("div", { class: `row ${this.kinds[row] ?? ""} ${state}`, "data-row": row },
-        number, colouredText(this.lines[row]));
+        number, colouredText(this.lines[row], this.layouts));
     });
     this.rows.style.top = `${first * ROW_HEIGHT}px`;
     this.rows.replaceChildren(...rows);

@@ -1,7 +1,8 @@
 // Layouts, shared memory, banks and the pipeline. Each picture follows the selection, and a click on it selects.
 
 const BANKS = 32, BANK_BYTES = 4, MOST_CELLS_A_SIDE = 256;
-const hueOf = number => (232 + number * 137.5) % 360;
+const HUES = [228, 192, 152, 84, 44, 18, 340, 278];
+const hueOf = number => HUES[number % HUES.length] + 12 * Math.floor(number / HUES.length);
 const paint = (number, lightness = 74) => `hsl(${hueOf(number)} 68% ${lightness}%)`;
 const legend = entries => element("div", { class: "legend" },
   entries.map(([colour, text]) => element("span", {}, element("i", { style: `background:${colour}` }), text)));
@@ -24,7 +25,7 @@ function itemPicture(id, title, items, nameOf, draw, selectOp, nothing) {
   const node = pictureCard(id, title, control);
   const follow = matches => {
     const found = shown >= 0 && matches(items[shown].op) ? shown : items.findLastIndex(item => matches(item.op));
-    if (found !== shown && (found >= 0 || shown < 0)) display(Math.max(found, 0));
+    if (shown < 0 || (found >= 0 && found !== shown)) display(Math.max(found, 0));
   };
   return { node, follow };
 }
@@ -44,14 +45,14 @@ function drawLayout(tile, lanes) {
   const size = tile.shape.reduce((x, y) => x * y), flat = tile.shape.length === 1 || tile.shape.at(-1) === 1;
   const pitch = flat ? Math.min(size, size > 1024 ? 128 : 32) : tile.shape.at(-1);
   const columns = Math.min(pitch, MOST_CELLS_A_SIDE), rows = Math.min(size / pitch, MOST_CELLS_A_SIDE);
-  const cell = Math.max(2, Math.floor(1024 / Math.max(columns, rows))), gap = cell > 6 ? 1 : 0;
-  const height = Math.max(8, Math.min(240, (440 * rows) / columns, 26 * rows));
-  const canvas = element("canvas", { width: columns * cell, height: rows * cell, style: `height:${height}px` });
+  const cell = Math.floor(1024 / columns), gap = columns <= 64 && rows <= 32 ? 2 : 0;
+  const tall = Math.max(1, Math.min(26, Math.floor(256 / rows)));
+  const canvas = element("canvas", { width: columns * cell, height: 2 * rows * tall, style: `height:${rows * tall}px` });
   const pen = canvas.getContext("2d"), holders = upTo(rows * columns).map(at => holderOf(tile, Math.floor(at / columns) * pitch + (at % columns)));
   const fill = picked => holders.forEach(({ thread }, at) => {
     const lane = thread % lanes, shade = 56 + (20 * lane) / lanes + 7 * (lane & 1);
     pen.fillStyle = thread === picked ? "#11151d" : paint(Math.floor(thread / lanes), shade);
-    pen.fillRect((at % columns) * cell, Math.floor(at / columns) * cell, cell - gap, cell - gap);
+    pen.fillRect((at % columns) * cell, Math.floor(at / columns) * 2 * tall, cell - gap, 2 * tall - gap);
   });
   const copies = 2 ** tile.threadBits.filter(bit => bit < 0).length, threads = 2 ** tile.threadBits.length;
   const reading = element("p", { class: "reading" });
@@ -147,17 +148,16 @@ function roleSteps(role, selectOp) {
 }
 
 function pipelinePicture({ roles, rings }, selectOp) {
-  const queues = rings.map(({ op, slots }, at) => [
+  const queues = rings.map(({ op, slots }, at) => element("span", { class: "ring" },
     element("button", { class: "step", "data-op": op, onclick: () => selectOp(op) }, `ring ${ringName(at)}: ${counted(slots, "stage")}`),
-    ...upTo(slots).map(() => element("i", { class: "slot" })),
-  ]);
+    upTo(slots).map(() => element("i", { class: "slot" }))));
   const lanes = roles.map(role => [
     element("p", {}, element("b", {}, role.name), role.warps > 1 && ` · warps ${role.first}–${role.first + role.warps - 1}`,
       role.warps === 1 && ` · warp ${role.first}`),
     roleSteps(role, selectOp),
   ]);
   const nothing = !roles.length && element("p", {}, "The kernel has no loops, accesses or products.");
-  return { node: pictureCard("pipeline", "Pipeline and roles", null, element("div", { class: "steps" }, queues.flat()), lanes.flat(), nothing) };
+  return { node: pictureCard("pipeline", "Pipeline and roles", null, element("div", { class: "steps" }, queues), lanes.flat(), nothing) };
 }
 
 function picturesView(app) {

@@ -12,13 +12,18 @@ function figuresOf({ registers, spills, shared, warps, blocks, occupancy, limite
   ];
 }
 
+function layoutNames(stage) {
+  const layouts = new Set(stage.lines.flatMap(line => line.match(/(?<=\x01l)<.*?>/g) ?? []));
+  return new Map([...layouts].map((layout, at) => [layout, `<L${at + 1}>`]));
+}
+
 function stagePane(app, stage) {
   const { model, compilation } = app, kinds = [];
   if (stage.id === "python") {
     for (const remark of model.remarks) kinds[remark.row] = "remarked";
     if (compilation.error) kinds[compilation.error.row] = "fault";
   }
-  const pane = new Pane({ ...stage, kinds }, row => app.select(model.selectionAt(stage, row), stage.id, row));
+  const pane = new Pane({ ...stage, kinds, layouts: layoutNames(stage) }, row => app.select(model.selectionAt(stage, row), stage.id, row));
   const remarks = stage.id !== "python" ? [] : model.remarks.toSorted((x, y) => x.row - y.row).map(({ row, text }) =>
     element("button", { "data-row": row, onclick: () => pane.choose(row) },
       element("b", {}, stage.numbers[row] || ""), element("span", {}, text)));
