@@ -12,6 +12,7 @@ from .page import Data
 
 _OP = re.compile(r"( *)(?:(%.*?) = )?([a-z_]\w*)(.*)")
 _TILE = re.compile(r"(%\d+): (shared )?(\w+)\[([\d,]+)\](?:<\d+:([ \d_]*)>)?")
+_WARPGROUP = 4  # a producer is given at least that many warps, and may use fewer
 # The steps that show how a loop is pipelined, each with its kind.
 _KINDS = {
     **dict.fromkeys(["for", "loop"], "loop"),
@@ -67,8 +68,9 @@ def _roles(lines: list[_Line], warps: int) -> list[Data]:
         loops = [indent for indent in loops if indent < line.indent]
         if line.name == "roles":
             own, roles_indent = line.number("warps"), line.indent
-            role = {"name": "Producer", "first": warps - own, "warps": own, "steps": []}
-            roles += [role, {"name": "Consumers", "first": 0, "warps": warps - own, "steps": []}]
+            consumers = warps - max(own, _WARPGROUP)
+            role = {"name": "Producer", "first": consumers, "warps": own, "steps": []}
+            roles += [role, {"name": "Consumers", "first": 0, "warps": consumers, "steps": []}]
         elif line.indent <= roles_indent:
             role = roles[-1] if line.name == "else" and role is not everyone else everyone
         if line.name in _KINDS:
@@ -77,6 +79,13 @@ def _roles(lines: list[_Line], warps: int) -> list[Data]:
             role["steps"].append(step)
             loops += [line.indent] * (step["kind"] == "loop")
     return [role for role in roles if role["steps"]]
+
+
+def _first_user(lines: list[_Line], stamp: int) -> int:
+    """Buffers and rings are made at the kernel's start, so it is a user that knows their line of the source."""
+    owner = next((line for line in lines if line.stamp == stamp and line.name.endswith("_alloc")), None)
+    name = owner.results.partition(":")[0] if owner else None
+    return next((line.stamp for line in lines if name and name in re.findall(r"%\d+", line.rest)), stamp)
 
 
 def _area_name(line: _Line | None) -> str:
@@ -90,8 +99,8 @@ def pictures(listing: Listing, trace: dict[str, Any], threads: int) -> Data:
     lines = list(_parsed(listing))
     by_stamp = {line.stamp: line for line in lines}
     areas = [
-        {"op": op, "first": first, "last": last, "offset": offset, "bytes": size, "name": _area_name(by_stamp.get(op))}
-        | {"slots": by_stamp[op].number("slots") if op in by_stamp else 0}
+        {"op": _first_user(lines, op), "first": first, "last": last, "offset": offset, "bytes": size}
+        | {"name": _area_name(by_stamp.get(op)), "slots": by_stamp[op].number("slots") if op in by_stamp else 0}
         for op, first, last, offset, size in trace["areas"]
     ]
     moves = [
@@ -106,5 +115,9 @@ def pictures(listing: Listing, trace: dict[str, Any], threads: int) -> Data:
         "areas": areas,
         "moves": moves,
         "roles": _roles(lines, threads // trace["lanes"]),
-        "rings": [{"op": line.stamp, "slots": line.number("slots")} for line in lines if line.name == "ring_alloc"],
+        "rings": [
+            {"op": _first_user(lines, line.stamp), "slots": line.number("slots")}
+            for line in lines
+            if line.name == "ring_alloc"
+        ],
     }

@@ -40,7 +40,8 @@ def python_stage(places: Iterable[Place]) -> tuple[Data, dict[Place, int]]:
         lines = _lines_of(file)
         spans, shown = _definitions(lines), set[int]()
         for line in wanted:
-            shown.update(min((span for span in spans if line in span), key=len, default=range(line, line + 1)))
+            around = sorted((span for span in spans if line in span), key=len)
+            shown.update(around[0] if around else [line])
         colours = coloured((line.expandtabs(4) for line in lines), "python")
         texts += [""] * bool(texts) + coloured([f"# {os.path.basename(file)!r}".replace("'", "")], "python")
         for line in sorted(shown & set(range(1, len(lines) + 1))):

@@ -8,7 +8,7 @@ function figuresOf({ registers, spills, shared, warps, blocks, occupancy, limite
     spills >= 0 && figure(byteText(spills), "spilled", spills > 0),
     shared >= 0 && figure(byteText(shared), "shared"),
     blocks >= 0 && figure(`${Math.round(100 * occupancy)}%`, `occupancy: ${counted(blocks, "block")}, limited by ${limitedBy}`),
-    waves && figure(waves, waves === 1 ? "wave a SIMD" : "waves a SIMD"),
+    waves && figure(waves, `${waves === 1 ? "wave fits" : "waves fit"} the registers of a SIMD`),
   ];
 }
 
