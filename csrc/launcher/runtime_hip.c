@@ -32,8 +32,11 @@ static int find_function(PyObject *code, int ordinal, void **function) {
     if (!key)
         return -1;
     PyObject *entry = Py_XNewRef(PyDict_GetItemWithError(functions, key));
-    if (!entry && (entry = load_function(code)) && PyDict_SetItem(functions, key, entry) < 0)
-        Py_CLEAR(entry);
+    if (!entry) {
+        entry = load_function(code);
+        if (entry && PyDict_SetItem(functions, key, entry) < 0)
+            Py_CLEAR(entry);
+    }
     Py_DECREF(key);
     if (!entry)
         return -1;

@@ -140,7 +140,8 @@ static Slots split_float(Decoder *d, WaveStep step, int count) {
 
 static Slots call_listed(Decoder *d, const char *name, WaveStep step, int count) {
     int operand_count = (int)LLVMGetNumArgOperands(d->instruction);
-    if ((step.variant = find_name(name, integer_names)) >= 0) {
+    step.variant = find_name(name, integer_names);
+    if (step.variant >= 0) {
         step.action = DO_INTEGER_FUNCTION;
         int result_bits = step.bits;
         step.bits = decode_bits(d, decode_operand_type(d, 0));
@@ -151,13 +152,16 @@ static Slots call_listed(Decoder *d, const char *name, WaveStep step, int count)
                     .at[0];
         return results;
     }
-    if ((step.variant = find_name(name, real_names)) >= 0) {
+    step.variant = find_name(name, real_names);
+    if (step.variant >= 0) {
         step.action = DO_REAL;
         return step.variant == FN_FRACTION ? split_float(d, step, count) : decode_each(d, step, operand_count, count);
     }
-    if ((step.variant = find_name(name, exchange_names)) >= 0)
+    step.variant = find_name(name, exchange_names);
+    if (step.variant >= 0)
         return exchange(d, step, operand_count, count);
-    if ((step.variant = find_name(name, special_names)) < 0)
+    step.variant = find_name(name, special_names);
+    if (step.variant < 0)
         decode_refuse(d, d->instruction);
     step.action = DO_SPECIAL;
     return decode_step(d, step, (Slots){0}, 1);

@@ -136,7 +136,7 @@ static int class_of(Format format, uint64_t bits, double x) {
 static uint64_t to_integer(const WaveStep *step, double x) {
     bool is_signed = step->variant & CONVERT_SIGNED;
     uint64_t greatest = ones(step->bits - is_signed);
-    double limit = 2 * (double)(greatest / 2 + 1), whole = trunc(x);
+    double limit = 2 * (double)((greatest >> 1) + 1), whole = trunc(x);
     if (whole < limit && whole >= (is_signed ? -limit : 0))
         return is_signed ? (uint64_t)(int64_t)whole : (uint64_t)whole;
     if (!(step->variant & CONVERT_SATURATES))
