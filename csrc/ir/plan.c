@@ -56,6 +56,7 @@ static Interval combine(const PlanNode *node, Interval x, Interval y) {
     case PLAN_SREM: return remainder_of(x, y, node->bits);
     case PLAN_SMIN: return (Interval){MIN(x.least, y.least), MIN(x.most, y.most)};
     case PLAN_SMAX: return (Interval){MAX(x.least, y.least), MAX(x.most, y.most)};
+    case PLAN_APART: return (Interval){x.least != y.least, x.least != y.least};
     default: return whole_range(node->bits);
     }
 }

@@ -25,6 +25,7 @@ typedef enum PlanOp {
     PLAN_SREM,
     PLAN_SMIN,
     PLAN_SMAX,
+    PLAN_APART, /* 1 if the pointer parameters x and y differ, else 0; see also launcher/overlaps.h */
 } PlanOp;
 
 typedef struct PlanNode {

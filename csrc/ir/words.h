@@ -16,7 +16,7 @@ int word_index(const char *list, Word word); /* or -1 */
 const char *words_of_attribute(Opcode code, int index);
 
 #define STAGE_WORDS "tiles,laid_out"
-#define PLAN_OP_WORDS "const,param,program_id,num_programs,hull,trunc,add,sub,mul,sdiv,srem,smin,smax"
+#define PLAN_OP_WORDS "const,param,program_id,num_programs,hull,trunc,add,sub,mul,sdiv,srem,smin,smax,apart"
 /* For attributes that an op does not name. */
 #define SPARE_ATTRIBUTE_WORDS "attr0,attr1,attr2,attr3,attr4,attr5,attr6,attr7,attr8,attr9,attr10,attr11"
 

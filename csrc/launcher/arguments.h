@@ -4,7 +4,7 @@
 
 #include "launcher/tensors.h"
 
-enum { MAX_PARAMETERS = 256, MAX_VALUES = 480, MAX_KEY_BYTES = 8192, KEY_TAIL_BYTES = 64 };
+enum { MAX_PARAMETERS = 256, MAX_VALUES = 480, MAX_KEY_BYTES = 8192, KEY_TAIL_BYTES = 64, MAX_MEASURED = 63 };
 
 /* The key holds all that the compiler learns of the arguments: tilepy/_arguments.py reads the walk's descriptions back
  * from it. Each argument is a tag and what follows here. */
@@ -56,10 +56,12 @@ typedef struct Arguments {
     PyObject *stream_getter; /* borrowed from `readings` */
     PyObject *readings;      /* a list, or NULL */
     bool several_getters, waits, has_addresses;
-    uint64_t vast; /* the values, as Roots, that are tensors with offsets past 2^31 - 1 */
+    uint64_t vast;     /* the values, as Roots, that are tensors with offsets past 2^31 - 1 */
+    uint64_t measured; /* likewise, those that have an entry in `reaches` */
 
     int value_count, key_length;
     uint64_t values[MAX_VALUES + 4]; /* the record of TILEPY_CHECK and the grid may follow */
+    int64_t reaches[MAX_MEASURED];   /* the bytes from a tensor's first element to its last, which may be negative */
     HostTensor on_host[MAX_VALUES + 2];
     uint8_t key[MAX_KEY_BYTES + KEY_TAIL_BYTES];
 } Arguments;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "launcher/overlaps.h"
 #include "launcher/relaunch.h"
 
 enum { MAX_MINOR_GRID = 65535 };
@@ -84,6 +85,9 @@ static uint32_t evaluate(const Program *program, const Launch *launch, Workspace
     w->maps_ready = !program->plan.map_count;
     if (!program->last)
         return 0;
+    uint32_t overlaps = overlaps_find(&program->plan, launch->arguments);
+    if (overlaps)
+        return overlaps;
     if (same_inputs(program->last, launch)) {
         memcpy(w->maps, program->last->maps, (size_t)program->plan.map_count * TENSOR_MAP_BYTES);
         w->maps_ready = true;

@@ -46,20 +46,8 @@ static bool can_run_ahead(const Batching *b, const Op *loop, const Op *load, Roo
 
 /* Loads will pass stores, so one array must not be given for both. */
 static bool require_different_arrays(Batching *b, Roots read, Roots written) {
-    const Region *body = b->c->kernel->regions[0];
     b->facts = b->facts ? b->facts : facts_find(b->c);
-    Guards g = guards_begin(b->facts);
-    bool holds = !((read | written) >> 63);
-    for (Roots from = read; holds && from; from &= from - 1)
-        for (Roots to = written; holds && to; to &= to - 1) {
-            int x = guards_value(&g, body->args[__builtin_ctzll(from)]);
-            int y = guards_value(&g, body->args[__builtin_ctzll(to)]);
-            int distance = guards_node(&g, PLAN_SMAX, guards_node(&g, PLAN_SUB, x, y), guards_node(&g, PLAN_SUB, y, x));
-            holds = guards_require(&g, FEATURE_BATCHES, distance, 1, INT64_MAX);
-        }
-    if (!holds)
-        guards_undo(&g);
-    return holds;
+    return guards_require_apart(b->facts, FEATURE_BATCHES, read, written);
 }
 
 /* 0 if the loop stays as it is. */

@@ -256,3 +256,18 @@ bool guards_require_no_wrap(Guards *g, Feature feature, Value *value) {
     }
     return true;
 }
+
+bool guards_require_apart(Facts *facts, Feature feature, Roots read, Roots written) {
+    Guards g = guards_begin(facts);
+    const Region *body = g.c->kernel->regions[0];
+    bool holds = !((read | written) >> 63) && !(read & written);
+    for (Roots from = read; holds && from; from &= from - 1)
+        for (Roots to = written; holds && to; to &= to - 1) {
+            int x = guards_value(&g, body->args[__builtin_ctzll(from)]);
+            int y = guards_value(&g, body->args[__builtin_ctzll(to)]);
+            holds = guards_require(&g, feature, guards_node(&g, PLAN_APART, x, y), 1, 1);
+        }
+    if (!holds)
+        guards_undo(&g);
+    return holds;
+}

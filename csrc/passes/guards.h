@@ -3,6 +3,7 @@
 #define TP_PASSES_GUARDS_H
 
 #include "passes/facts.h"
+#include "passes/roots.h"
 
 /* Stands for a value that the host cannot bound, or a full plan. Whatever is built on it fails too. */
 enum { NO_NODE = -1 };
@@ -34,5 +35,7 @@ bool guards_require_multiple(Guards *g, Feature feature, int node, int64_t of);
 /* These two add nothing if the facts suffice. */
 bool guards_require_natural(Guards *g, Feature feature, Value *value);
 bool guards_require_no_wrap(Guards *g, Feature feature, Value *value); /* in the sums and products that make it */
+/* No array of `read` overlaps one of `written`. This is a whole attempt, and adds nothing if it fails. */
+bool guards_require_apart(Facts *facts, Feature feature, Roots read, Roots written);
 
 #endif

@@ -6,6 +6,7 @@
 #include "passes/dots.h"
 #include "passes/facts.h"
 #include "passes/flow.h"
+#include "passes/guards.h"
 #include "passes/passes.h"
 #include "passes/prepare.h"
 
@@ -233,6 +234,18 @@ static void add_to_batch(Rings *r, const Copy *copy) {
     batch->span.last = MAX(batch->span.last, r->spans[(loop ? loop : copy->last)->id].last);
 }
 
+/* Programs may count on a loop without a dot to see its own stores, also through another view of the same array. */
+static bool may_pass_stores(Rings *r, const Op *load) {
+    const Op *loop = flow_enclosing_loop(load);
+    if (!loop || flow_contains(loop, OP_MMA) || (loop->code == OP_FOR && loop->attr[FOR_STAGES] > 1))
+        return true;
+    Roots written = flow_written(loop, r->roots, r->users);
+    if (!written)
+        return true;
+    r->facts = r->facts ? r->facts : facts_find(r->c);
+    return guards_require_apart(r->facts, FEATURE_PIPELINE, r->roots[load->operands[ACCESS_POINTER]->id], written);
+}
+
 static void consider(Rings *r, Op *load) {
     const Type *type = load->results[0]->type;
     if (!type->rank || load->attr[ATTR_VOLATILE] || r->in_address[load->results[0]->id])
@@ -244,6 +257,10 @@ static void consider(Rings *r, Op *load) {
     copy.by_box = copy.slots && find_box(r, &copy);
     if (copy.slots && !copy.by_box && load->attr[ATTR_MASK_RUN] * scalar_bytes(type->scalar) < 4) {
         refusal = "its elements do not come in aligned groups of 4 bytes under one mask";
+        copy.slots = 0;
+    }
+    if (copy.slots > 1 && !may_pass_stores(r, load)) {
+        refusal = "the loop may write what it reads";
         copy.slots = 0;
     }
     if (refusal && flow_enclosing_loop(load))

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import tilepy
 import tilepy.language as tl
-from support import dev, host
+from support import ON_AMD, SIMULATED, dev, host
 
 
 def is_batched(compiled):
@@ -61,6 +61,29 @@ def test_one_array_may_be_given_twice():
     assert is_batched(kernel[(1,)](x, y, 20))
     kernel[(1,)](x, x, 20)
     assert_array_equal(host(x), np.arange(21).repeat(128).reshape(21, 128))
+
+
+@tilepy.jit
+def steps(src, dst, out, n, N: tl.constexpr, REDUCES: tl.constexpr):
+    col = tl.arange(0, N)
+    total = tl.zeros([N], tl.int32)
+    for t in range(n):
+        row = tl.load(src + t * N + col)
+        total += row * tl.max(row) if REDUCES else row
+        tl.store(dst + t * N + col, row + 1)
+    tl.store(out + col, total)
+
+
+@pytest.mark.skipif(not SIMULATED, reason="device arrays have no views")
+@pytest.mark.parametrize(("width", "reduces"), [(1, False), (128, False), (1024, True)])
+def test_views_that_overlap_keep_the_order_of_the_source(width, reduces):
+    states, out = np.zeros((21, width), np.int32), np.zeros(width, np.int32)
+    fast = steps[(1,)](states[:10], states[10:20], out, 9, width, reduces)
+    slow = steps[(1,)](states[:-1], states[10:], out, 9, width, reduces)
+    assert not fast.metadata.disabled
+    assert slow.metadata.disabled or ON_AMD
+    steps[(1,)](states[:-1], states[1:], out, 20, width, reduces)
+    assert_array_equal(states, np.arange(21).repeat(width).reshape(21, width))
 
 
 def test_nested_loops_and_reductions():
