@@ -221,7 +221,11 @@ def test_the_metadata(name):
         (16, 8, "global_buffer"),
         (24, 4, "hidden_block_count_x"),
     ]
-    for key, value in {"max_flat_workgroup_size": 2 * wave, "wavefront_size": wave, "vgpr_count": compiled.n_regs}.items():
+    for key, value in {
+        "max_flat_workgroup_size": 2 * wave,
+        "wavefront_size": wave,
+        "vgpr_count": compiled.n_regs,
+    }.items():
         assert re.search(rf"\.{key}: +{value}\n", listing)
     assert '"amdgpu-waves-per-eu"="2,2"' in compiled.asm["llir"]
 
@@ -258,7 +262,9 @@ def with_assembly(x, TEXT: tl.constexpr, CONSTRAINTS: tl.constexpr):
 
 
 def test_inline_assembly():
-    assert "v_fract_f32" in with_assembly.compile(tl.float32, "v_fract_f32 $0, $1", "=v,v", target="gfx942").asm["amdgcn"]
+    assert (
+        "v_fract_f32" in with_assembly.compile(tl.float32, "v_fract_f32 $0, $1", "=v,v", target="gfx942").asm["amdgcn"]
+    )
     for text, constraints in [("abs.f32 $0, $1;", "=f,f"), ("v_nonsense $0, $1", "=v,v")]:
         with pytest.raises(tilepy.CompilationError, match="inline assembly"):
             with_assembly.compile(tl.float32, text, constraints, target="gfx942").asm["hsaco"]
