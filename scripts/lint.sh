@@ -19,9 +19,11 @@ check mypy --no-error-summary
 
 echo "== clang-tidy"
 flags=$(make -s -f build.mk flags PYTHON="$bin/python" WERROR=)
+# The wheel's launcher needs pkg_resources, which setuptools no longer has.
+tidy=$("$bin/python" -c 'import sysconfig; print(sysconfig.get_path("platlib"))')/clang_tidy/data/bin/clang-tidy
 log=$(mktemp)
 # shellcheck disable=SC2086
-c_files '*.c' | xargs -P "${JOBS:-2}" -I FILE "$bin/clang-tidy" --quiet FILE -- $flags -w >"$log" 2>&1 || status=1
+c_files '*.c' | xargs -P "${JOBS:-2}" -I FILE "$tidy" --quiet FILE -- $flags -w >"$log" 2>&1 || status=1
 grep -v 'warnings\{0,1\} generated' "$log"
 rm -f "$log"
 exit $status
