@@ -45,12 +45,12 @@ def pytest_configure(config):
 
 # What errors say where a test needs an NVIDIA GPU.
 NEEDS_NVIDIA = {"cpu": "inline assembly is for GPUs"}
-NEEDS_NVIDIA["gfx"] = NEEDS_NVIDIA["hip"] = r"no model of `.* asm |inline assembly|shared memory, .* limit: 65536"
+NEEDS_NVIDIA["gfx"] = NEEDS_NVIDIA["hip"] = r"`.* asm |inline assembly|shared memory, .* limit: 65536|needs AMD's ocml"
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    """On other targets, a test runs up to where it needs PTX, or more shared memory than they have."""
+    """On other targets, a test runs up to where it needs PTX, libdevice or more shared memory than they have."""
     try:
         return (yield)
     except Exception as error:

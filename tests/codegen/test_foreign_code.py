@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tilepy
 import tilepy.language as tl
-from support import dev, host
+from support import ON_AMD, dev, host
 from tilepy import _tools
 from tilepy.language.extra import libdevice
 
@@ -29,10 +29,10 @@ def test_libdevice(dtype):
     x = np.linspace(-3, 3, 128, dtype=dtype)
     x[5] = np.nan
     dst = dev(np.zeros((7, 128), dtype))
-    ptx = library_calls[(1,)](dev(x), dst).asm["ptx"]
+    compiled = library_calls[(1,)](dev(x), dst)
     want = [np.tanh(x), (x * x) ** x, np.arctan2(x, x + 1), np.log1p(x * x), np.rint(x), np.isnan(x), np.tan(x * 1e6)]
     assert_allclose(host(dst), want, rtol=16 * np.finfo(dtype).eps)
-    assert "__nv_" not in ptx
+    assert "__nv_" not in compiled.asm["llir" if ON_AMD else "ptx"]
 
 
 @pytest.mark.parametrize(("contents", "message"), [(None, "was not found"), (b"text", "is not LLVM bitcode")])

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import tilepy
 import tilepy.language as tl
-from support import dev, host
+from support import ON_AMD, dev, host
 
 N = 1024
 INTS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]
@@ -179,6 +179,9 @@ def test_precise_division_and_root():
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("fuse", [False, True])
 def test_contraction_follows_the_option(dtype, fuse):
+    if fuse and ON_AMD:
+        pytest.skip("LLVM's code generator decides, after the IR that the simulator runs")
+
     @tilepy.jit
     def kernel(xs, ys, out, N: tl.constexpr):
         x, y = load_both(xs, ys, N)
