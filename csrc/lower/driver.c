@@ -20,7 +20,7 @@ enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3, REGISTER_FILE = 65536, MOST_REGISTERS
 /* The tile passes have done the rest. LLVM's own -O3 takes seven times as long and gives no better code. */
 #define PASSES "function(mem2reg,early-cse,instcombine<no-verify-fixpoint>,loop-mssa(licm),adce)"
 #define LIBRARY_PASSES                                                                                                 \
-    "nvvm-reflect,function(simplifycfg),always-inline,globaldce,"                                                      \
+    "function(simplifycfg),always-inline,globaldce,"                                                                   \
     "function(sroa,instcombine<no-verify-fixpoint>,simplifycfg),"
 
 /* LLVM's fatal-error handler is one for the process and is given no context. */
@@ -171,7 +171,8 @@ static void verify(Driver *d) {
 
 static void optimize(Driver *d) {
     const char *own = d->c->target->machine->passes;
-    const char *passes = own ? own : foreign_link(d) ? LIBRARY_PASSES PASSES : PASSES;
+    const char *linked = target_is_amd(d->c->target) ? LIBRARY_PASSES PASSES : "nvvm-reflect," LIBRARY_PASSES PASSES;
+    const char *passes = own ? own : foreign_link(d) ? linked : PASSES;
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
     LLVMErrorRef error = LLVMRunPasses(d->e.module, passes, d->machine, options);
     LLVMDisposePassBuilderOptions(options);

@@ -81,9 +81,11 @@ static const Layout *keep_words_whole(Compile *c, const Type *type, int other, c
     uint32_t left = mask & ~low_bits_of(type, other, 2);
     if (__builtin_popcount(layout->register_mask & mask) < 2)
         return layout;
-    for (int t = 0; t < layout->thread_bits; t++)
-        if ((thread[t] = layout->thread[t]) & mask)
+    for (int t = 0; t < layout->thread_bits; t++) {
+        thread[t] = layout->thread[t];
+        if (thread[t] & mask)
             left &= ~(thread[t] = lowest_bit(left));
+    }
     return layout_get(c, layout->index_bits, layout->thread_bits, thread);
 }
 

@@ -149,6 +149,13 @@ def test_common_functions_need_no_rocm(monkeypatch):
         with_library[(1,)](x, y, True)
 
 
+@pytest.mark.skipif(not _tools.find_ocml(), reason="needs ocml.bc")
+def test_other_functions_come_from_ocml(target):
+    x, y = np.linspace(-3, 3, 64, dtype=np.float32), np.zeros(64, np.float32)
+    assert with_library[(1,)](x, y, True, num_warps=1).asm["hsaco"]
+    np.testing.assert_allclose(y, np.tanh(x) + np.rint(x) + 1 + np.arctan(x), atol=2e-6)
+
+
 # ---- Code objects ----
 
 
