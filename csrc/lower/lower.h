@@ -15,7 +15,7 @@ typedef struct Lower {
     Reg shared;          /* the block's shared memory, aligned to 1024 */
     const Op *mailboxes; /* the spread_open */
     Reg mail_turn;       /* points to the number of exchanges so far */
-    const Op *op; /* the one being lowered */
+    const Op *op;        /* the one being lowered */
     OpList *users;
     struct LowerState *state;
     struct BackendState *own; /* the back end's */

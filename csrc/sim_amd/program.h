@@ -50,37 +50,35 @@ typedef enum Action {
 } Action;
 
 /* X(code, the intrinsic's name after "llvm.") */
+/* clang-format off */
 #define INTEGER_FUNCTIONS(X)                                                                                           \
-    X(SMIN, "smin")                                                                                                    \
-    X(SMAX, "smax")                                                                                                    \
-    X(UMIN, "umin")                                                                                                    \
-    X(UMAX, "umax") X(ABS, "abs") X(FSHL, "fshl") X(FSHR, "fshr") X(CTPOP, "ctpop") X(CTLZ, "ctlz") X(CTTZ, "cttz")    \
-        X(BSWAP, "bswap") X(BITREVERSE, "bitreverse") X(UADD_SAT, "uadd.sat") X(USUB_SAT, "usub.sat")                  \
-            X(SADD_SAT, "sadd.sat") X(SSUB_SAT, "ssub.sat") X(SCMP, "scmp") X(UCMP, "ucmp") X(COPYSIGN, "copysign")    \
-                X(FABS, "fabs") X(PERM, "amdgcn.perm")
+    X(SMIN, "smin") X(SMAX, "smax") X(UMIN, "umin") X(UMAX, "umax") X(ABS, "abs") X(FSHL, "fshl") X(FSHR, "fshr")      \
+    X(CTPOP, "ctpop") X(CTLZ, "ctlz") X(CTTZ, "cttz") X(BSWAP, "bswap") X(BITREVERSE, "bitreverse")                    \
+    X(UADD_SAT, "uadd.sat") X(USUB_SAT, "usub.sat") X(SADD_SAT, "sadd.sat") X(SSUB_SAT, "ssub.sat") X(SCMP, "scmp")    \
+    X(UCMP, "ucmp") X(COPYSIGN, "copysign") X(FABS, "fabs") X(PERM, "amdgcn.perm")
+/* clang-format on */
+/* clang-format off */
 #define REAL_FUNCTIONS(X)                                                                                              \
-    X(SAME, "canonicalize")                                                                                            \
-    X(FMA, "fma")                                                                                                      \
-    X(FMULADD, "fmuladd")                                                                                              \
-    X(SQRT, "sqrt") X(FLOOR, "floor") X(CEIL, "ceil") X(TRUNC, "trunc") X(RINT, "rint") X(NEARBYINT, "nearbyint")      \
-        X(ROUNDEVEN, "roundeven") X(ROUND, "round") X(MINNUM, "minnum") X(MAXNUM, "maxnum")                            \
-            X(MINIMUMNUM, "minimumnum") X(MAXIMUMNUM, "maximumnum") X(MINIMUM, "minimum") X(MAXIMUM, "maximum")        \
-                X(EXP, "exp") X(EXP2, "exp2") X(LOG, "log") X(LOG2, "log2") X(LOG10, "log10") X(LDEXP, "ldexp")        \
-                    X(FRACTION, "frexp") X(RAW_EXP2, "amdgcn.exp2") X(RAW_LOG2, "amdgcn.log") X(RAW_RCP, "amdgcn.rcp") \
-                        X(RAW_RSQ, "amdgcn.rsq") X(RAW_SQRT, "amdgcn.sqrt") X(MEDIAN, "amdgcn.fmed3")
+    X(SAME, "canonicalize") X(FMA, "fma") X(FMULADD, "fmuladd") X(SQRT, "sqrt") X(FLOOR, "floor") X(CEIL, "ceil")      \
+    X(TRUNC, "trunc") X(RINT, "rint") X(NEARBYINT, "nearbyint") X(ROUNDEVEN, "roundeven") X(ROUND, "round")            \
+    X(MINNUM, "minnum") X(MAXNUM, "maxnum") X(MINIMUMNUM, "minimumnum") X(MAXIMUMNUM, "maximumnum")                    \
+    X(MINIMUM, "minimum") X(MAXIMUM, "maximum") X(EXP, "exp") X(EXP2, "exp2") X(LOG, "log") X(LOG2, "log2")            \
+    X(LOG10, "log10") X(LDEXP, "ldexp") X(FRACTION, "frexp") X(RAW_EXP2, "amdgcn.exp2") X(RAW_LOG2, "amdgcn.log")      \
+    X(RAW_RCP, "amdgcn.rcp") X(RAW_RSQ, "amdgcn.rsq") X(RAW_SQRT, "amdgcn.sqrt") X(MEDIAN, "amdgcn.fmed3")
+/* clang-format on */
+/* clang-format off */
 #define EXCHANGES(X)                                                                                                   \
-    X(BPERMUTE, "amdgcn.ds.bpermute")                                                                                  \
-    X(SWIZZLE, "amdgcn.ds.swizzle")                                                                                    \
-    X(DPP, "amdgcn.update.dpp")                                                                                        \
+    X(BPERMUTE, "amdgcn.ds.bpermute") X(SWIZZLE, "amdgcn.ds.swizzle") X(DPP, "amdgcn.update.dpp")                      \
     X(OTHER_ROW, "amdgcn.permlanex16") X(SWAP_16, "amdgcn.permlane16.swap") X(SWAP_32, "amdgcn.permlane32.swap")       \
-        X(READ_LANE, "amdgcn.readlane") X(READ_FIRST, "amdgcn.readfirstlane") X(BALLOT, "amdgcn.ballot")               \
-            X(COUNT_LOW, "amdgcn.mbcnt.lo") X(COUNT_HIGH, "amdgcn.mbcnt.hi")
+    X(READ_LANE, "amdgcn.readlane") X(READ_FIRST, "amdgcn.readfirstlane") X(BALLOT, "amdgcn.ballot")                   \
+    X(COUNT_LOW, "amdgcn.mbcnt.lo") X(COUNT_HIGH, "amdgcn.mbcnt.hi")
+/* clang-format on */
+/* clang-format off */
 #define SPECIALS(X)                                                                                                    \
-    X(BLOCK_X, "amdgcn.workgroup.id.x")                                                                                \
-    X(BLOCK_Y, "amdgcn.workgroup.id.y")                                                                                \
-    X(BLOCK_Z, "amdgcn.workgroup.id.z")                                                                                \
+    X(BLOCK_X, "amdgcn.workgroup.id.x") X(BLOCK_Y, "amdgcn.workgroup.id.y") X(BLOCK_Z, "amdgcn.workgroup.id.z")        \
     X(THREAD, "amdgcn.workitem.id.x") X(HIDDEN_ARGUMENTS, "amdgcn.implicitarg.ptr") X(CLOCK, "amdgcn.s.memrealtime")   \
-        X(CLOCK_MESSAGE, "amdgcn.s.sendmsg.rtn")
+    X(CLOCK_MESSAGE, "amdgcn.s.sendmsg.rtn")
+/* clang-format on */
 
 #define X(code, name) FN_##code,
 typedef enum IntegerFunction { INTEGER_FUNCTIONS(X) } IntegerFunction;
