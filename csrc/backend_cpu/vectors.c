@@ -133,6 +133,7 @@ Reg cpu_variable(Cpu *k, LLVMTypeRef type) {
     LLVMPositionBuilder(e->b, entry, LLVMGetFirstInstruction(entry));
     Reg variable = LLVMBuildAlloca(e->b, type, "");
     LLVMPositionBuilderAtEnd(e->b, here);
+    emit_locate(e, e->loc); /* the builder took the line of the entry */
     return variable;
 }
 

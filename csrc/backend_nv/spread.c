@@ -27,6 +27,7 @@ static void open_mailboxes(Lower *l, const Op *op) {
     LLVMPositionBuilder(e->b, entry, LLVMGetFirstInstruction(entry)); /* elsewhere it would stay in local memory */
     l->mail_turn = LLVMBuildAlloca(e->b, e->i32, "turn");
     LLVMPositionBuilderAtEnd(e->b, here);
+    emit_locate(e, e->loc); /* the builder took the line of the entry */
     LLVMBuildStore(e->b, emit_i32(e, 0), l->mail_turn);
     LLVMBasicBlockRef end = emit_if(e, LLVMBuildIsNull(e->b, l->thread, ""));
     for (int box = 0; box < 2; box++)

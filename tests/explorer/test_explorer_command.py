@@ -20,6 +20,9 @@ if __name__ == "__main__":
     for dtype in sys.argv[1:]:
         x = tilepy.to_device(np.zeros(64, dtype), "cuda")
         triton.testing.do_bench(lambda: fill[lambda meta: (1,)](x, 64))
+        compiled = fill.fn.warmup(x, 64, BLOCK=32, grid=(1,))
+        compiled._init_handles()
+        compiled[1, 1, 1](x, 64)
         np.testing.assert_allclose(x.numpy(), 7)
         assert not x.numpy().any() and fill.best_config
     raise KeyError("the end")
@@ -39,7 +42,7 @@ def test_launches_are_captured_and_compared(tmp_path):
     assert found == [(o, x, size) for o in (None, "two.py") for x in ("*i32:16", "*i8:16") for size in ("32", "128")]
     assert ", 8, " in text_of(data["compilations"][-1], "python")[-1]
     assert "fill has 4 configs" in data["notes"][0]
-    assert "one.py stopped at line 19" in data["notes"][1] and "the end" in data["notes"][1]
+    assert "one.py stopped at line 22" in data["notes"][1] and "the end" in data["notes"][1]
 
 
 def test_mistakes_lose_no_file(tmp_path):

@@ -51,6 +51,7 @@ def test_the_page_shows_the_code_that_would_run(compilations, target):
         ("gfx942", "amdgcn", "v_mfma", "mma"),
         ("gfx942", "amdgcn", "v_exp_f32", "exp2"),
         ("cpu_avx2", "asm", "vsqrtps", "sqrt"),
+        ("cpu_avx2", "asm", "vfmadd231ps", "dot"),
     ],
 )
 def test_instructions_know_their_ops(compilations, target, stage, instruction, op):
@@ -130,6 +131,8 @@ def test_bad_requests(tmp_path):
         scale.explore(np.float32, 64, target="sm_1")
     with pytest.raises(TypeError, match="missing the argument 'BLOCK'"):
         scale.explore(np.float32, target="sm_80")
+    with pytest.raises(ValueError, match="num_warps=32 is left out for gfx942"):
+        scale.explore(np.float32, 64, num_warps=32, target="gfx942")
     page, path = scale.explore(np.float32, 64, target="sm_80"), tmp_path / "page.html"
     for text, message in [("<p>", "not a page"), (page.html.replace('"format": 1', '"format": 2'), "has format 2")]:
         path.write_text(text)

@@ -51,4 +51,6 @@ def explore(
     collector = Collector(target_names(target))
     collector.add(kernel, args, kwargs)
     compilations = collector.compilations()
+    if not compilations:
+        raise ValueError("\n".join(collector.notes))
     return Exploration(compilations[0]["kernel"], compilations, collector.notes)

@@ -13,6 +13,7 @@ from ..compiler._build import Request
 from ..errors import TritonError
 from ..runtime.autotuner import Autotuner, Heuristics
 from ..runtime.driver import driver
+from ..runtime.errors import OutOfResources
 from ..runtime.jit import JITFunction
 from .page import Data
 from .record import record
@@ -44,6 +45,10 @@ class Collector:
         self._failed: set[object] = set()
         self.notes: list[str] = []
 
+    def _note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
     def add(self, kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Takes the place of `kernel.run`. Gives the first kernel that compiles, or None."""
         if isinstance(kernel, JITFunction):
@@ -62,10 +67,9 @@ class Collector:
             configs = tuner._candidates(kwargs)
         finally:
             tuner.nargs = None
-        note = f"{tuner.base_fn.__name__} has {len(configs)} configs; {self._most_configs} of them are shown."
         if len(configs) > self._most_configs:
+            self._note(f"{tuner.base_fn.__name__} has {len(configs)} configs; {self._most_configs} of them are shown.")
             configs = [configs[at * len(configs) // self._most_configs] for at in range(self._most_configs)]
-            self.notes += [note] if note not in self.notes else []
         if not hasattr(tuner, "best_config"):  # scripts print it
             tuner.best_config = configs[0]
         compiled = []
@@ -81,7 +85,11 @@ class Collector:
         values, grid = kernel._with_mocks(args), kwargs.get("grid")
         keywords = {name: value for name, value in kwargs.items() if name not in ("grid", "warmup")}
         key, constants = kernel._key_for(*values, **keywords)
-        request = kernel._request_for(kernel._describe(key, constants), target, False, keywords)
+        try:
+            request = kernel._request_for(kernel._describe(key, constants), target, False, keywords)
+        except OutOfResources as error:  # more warps than this target has room for
+            self._note(f"{kernel.__name__} with num_warps={keywords['num_warps']} is left out for {target}: {error}")
+            return None
         identity, compiled = (kernel, key, target, request.options), None
         if identity not in self._failed:
             try:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .. import compat, testing
+from ..compiler import CompiledKernel
 from ..runtime.autotuner import Autotuner, Heuristics
 from ..runtime.jit import JITFunction
 from . import Exploration, torch_stand_in
@@ -27,6 +28,9 @@ def _bench_once(fn: Callable[[], object], *args: Any, quantiles: Sequence[float]
 def _capture_launches(collector: Collector) -> None:
     for kind in (JITFunction, Autotuner, Heuristics):
         setattr(kind, "run", lambda self, *args, **kwargs: collector.add(self, args, kwargs))  # noqa: B010
+    # A compiled kernel was captured as it was made.
+    setattr(CompiledKernel, "__getitem__", lambda self, grid: lambda *args, **kwargs: self)  # noqa: B010
+    setattr(CompiledKernel, "_init_handles", lambda self: None)  # noqa: B010
     # No kernel writes its results, so the usual checks of them pass, and timing takes one call.
     vars(testing).update(do_bench=_bench_once, do_bench_cudagraph=_bench_once, assert_close=lambda *a, **k: None)
     vars(np.testing).update(assert_allclose=lambda *a, **k: None, assert_array_equal=lambda *a, **k: None)

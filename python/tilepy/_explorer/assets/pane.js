@@ -75,15 +75,16 @@ class Pane {
     this.draw();
   }
 
-  // The first marked row of the screenful that has the most of them.
+  // The first marked row of the first screenful that has about the most of them.
   densest() {
     const rows = [...this.marked].sort((x, y) => x - y), [top, bottom] = this.sight();
-    let best = rows[0], most = 0;
+    const counts = [];
     for (let first = 0, end = 0; first < rows.length; first++) {
       while (end < rows.length && rows[end] <= rows[first] + (bottom - top) * 0.7) end++;
-      if (end - first > most) [best, most] = [rows[first], end - first];
+      counts.push(end - first);
     }
-    return best;
+    const most = counts.reduce((x, y) => Math.max(x, y), 0);
+    return rows[counts.findIndex(count => count >= 0.7 * most)];
   }
 
   mark(rows, chosen = -1) {
