@@ -95,8 +95,8 @@ def test_the_keyboard(page):
     page.press("ArrowDown", "ArrowDown", "ArrowDown", "ArrowDown", "ArrowUp")
     assert "def squash" in chosen(page, "python")
     page.press("ArrowDown", "ArrowRight")
-    assert " = exp2 " in chosen(page, "ttgir")
-    assert page("document.activeElement.closest('.pane').dataset.stage") == "ttgir"
+    focused = page("document.activeElement.closest('.pane').dataset.stage")
+    assert focused in ("ttir", "ttgir") and " = exp2 " in chosen(page, focused)  # without SASS, both are open
     page.press("t", "t")
     assert page.texts("#targets [aria-pressed=true]") == ["gfx942"]
     assert any("v_exp_f32" in line for line in marked(page, "amdgcn"))
