@@ -11,7 +11,7 @@ TARGET ?= sm_90
 TESTS ?= tests
 # The other tests are about NVIDIA's code, or choose their own targets.
 ON_CPU := $(if $(filter cpu%,$(TARGET)),tests/cpu tests/language tests/fuzz)
-ON_AMD := $(if $(filter gfx% %hip,$(TARGET)),tests/language tests/fuzz tests/codegen)
+ON_AMD := $(if $(filter gfx% hip,$(TARGET)),tests/language tests/fuzz tests/codegen)
 FUZZ_SECONDS ?= 60
 JOBS ?= $(shell nproc)
 PYTHON := $(VENV)/bin/python

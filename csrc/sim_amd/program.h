@@ -64,7 +64,8 @@ typedef enum Action {
     X(MINNUM, "minnum") X(MAXNUM, "maxnum") X(MINIMUMNUM, "minimumnum") X(MAXIMUMNUM, "maximumnum")                    \
     X(MINIMUM, "minimum") X(MAXIMUM, "maximum") X(EXP, "exp") X(EXP2, "exp2") X(LOG, "log") X(LOG2, "log2")            \
     X(LOG10, "log10") X(LDEXP, "ldexp") X(FRACTION, "frexp") X(RAW_EXP2, "amdgcn.exp2") X(RAW_LOG2, "amdgcn.log")      \
-    X(RAW_RCP, "amdgcn.rcp") X(RAW_RSQ, "amdgcn.rsq") X(RAW_SQRT, "amdgcn.sqrt") X(MEDIAN, "amdgcn.fmed3")
+    X(RAW_RCP, "amdgcn.rcp") X(RAW_RSQ, "amdgcn.rsq") X(RAW_SQRT, "amdgcn.sqrt") X(MEDIAN, "amdgcn.fmed3") \
+ X(TWO_OVER_PI, "amdgcn.trig.preop")
 /* clang-format on */
 /* clang-format off */
 #define EXCHANGES(X)                                                                                                   \

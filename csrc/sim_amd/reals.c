@@ -61,6 +61,21 @@ static double flush(double x) {
     return fabs(x) < FLT_MIN ? copysign(0, x) : x;
 }
 
+/* A segment of 53 bits of 2/pi, from those that matter for reducing `x`. It is scaled up where it would be subnormal.
+ */
+static double two_over_pi(double x, int segment) {
+    static const uint64_t fraction[] = {0xa2f9836e4e441529, 0xfc2757d1f534ddc0, 0xdb6295993c439041, 0xfe5163abdebbc561,
+                                        0xb7246e3a424dd2e0, 0x06492eea09d1921c, 0xfe1deb1cb129a73e, 0xe88235f52ebb4484,
+                                        0xe99c7026b45f7e41, 0x3991d639835339f4, 0x9c845f8bbdf9283b, 0x1ff897ffde05980f,
+                                        0xef2f118b5a0a6d1f, 0x6d367ecf27cb09b7, 0x4f463f669e5fea2d, 0x7527bac7ebe5f17b,
+                                        0x3d0739f78a5292ea, 0x6bfb5fb11f8d5d08, 0x56033046fc7b6bab};
+    int exponent = (int)(f64_bits(x) >> 52 & 0x7ff), first = 53 * (segment & 31) + MAX(exponent - 1077, 0);
+    uint64_t digits = 0;
+    for (int at = first; at < first + 53; at++)
+        digits = 2 * digits + (at < 1200 ? fraction[at / 64] >> (63 - at % 64) & 1 : 0);
+    return ldexp((double)digits, (exponent >= 1968 ? 128 : 0) - 53 - first);
+}
+
 static double apply(RealFunction function, double x, double y, double z) {
     int exponent;
     switch (function) {
@@ -86,6 +101,7 @@ static double apply(RealFunction function, double x, double y, double z) {
     case FN_RAW_LOG2: return log2(x);
     case FN_LOG10: return log10(x);
     case FN_LDEXP: return ldexp(x, (int)y);
+    case FN_TWO_OVER_PI: return two_over_pi(x, (int)y);
     case FN_FRACTION: return frexp(x, &exponent);
     case FN_RAW_RCP: return 1 / x;
     case FN_RAW_RSQ: return 1 / sqrt(x);
@@ -102,7 +118,8 @@ VECTORIZED static void calculate(const Wave *w) {
     RealFunction function = (RealFunction)step->variant;
     reals_decode(step->from, count, wave_input(w, 0), x);
     for (int k = 1; k < MIN(step->input_count, 3); k++)
-        reals_decode(function == FN_LDEXP ? AS_INTEGER : step->from, count, wave_input(w, k), inputs[k]);
+        reals_decode(function == FN_LDEXP || function == FN_TWO_OVER_PI ? AS_INTEGER : step->from, count,
+                     wave_input(w, k), inputs[k]);
     /* The bare instructions on floats neither take nor give subnormal numbers. */
     bool flushes = step->from == AS_F32 && function >= FN_RAW_EXP2 && function <= FN_RAW_SQRT;
     switch (function) {

@@ -22,6 +22,9 @@ void mock_connect(Handler *to) {
 
 /* The launcher cleans up after a failure with its exception set, which Python code must not see. */
 static int forward(const char *name, const Word *arguments) {
+    enum { NO_DEVICE = 100 };
+    if (!handler) /* in a child process */
+        return NO_DEVICE;
     void *type, *value, *traceback;
     int state = PyGILState_Ensure();
     PyErr_Fetch(&type, &value, &traceback);

@@ -20,7 +20,7 @@ import tilepy
 import tilepy.language as tl
 from processes import ROOT, python
 from support import TARGET
-from tilepy import _cuda, _hip
+from tilepy import _cli, _cuda, _hip
 from tilepy.backends.compiler import GPUTarget
 from tilepy.runtime import driver
 from tilepy.runtime.errors import CheckError
@@ -240,6 +240,11 @@ def test_the_active_driver_times_and_tunes(hip):
     hip.take()
     increment[(1,)](out)
     assert {launch["threads"] for launch in hip.take("launch")} == {64, 128} and (out.numpy() == 4).all()
+
+
+def test_info_lists_the_devices(hip, capsys):
+    assert _cli.main(["info"]) == 0
+    assert re.search(r"hip:1 +Mock Instinct \(gfx1100\)", capsys.readouterr().out)
 
 
 def first_use(setup="", **env):
