@@ -113,7 +113,7 @@ void access_transfer(const Access *a, Place place, int count, Reg predicate, Reg
     text_printf(s, &i.text, "%s%s.global%s", is_load ? "ld" : "st", is_volatile ? ".volatile" : "", caches[cache]);
     if (evict && !cache) /* PTX takes one or the other */
         text_printf(s, &i.text, ".L1::%s", evictions[evict]);
-    /* The simulator lets a load with this harmless hint hang over the end of a tensor. */
+    /* The simulator lets a load with this harmless hint start before a tensor. */
     text_printf(s, &i.text, "%s%s%s.b%d ", evict ? ".L2::cache_hint" : "", is_load && place.overhangs ? ".L2::64B" : "",
                 word_count == 4   ? ".v4"
                 : word_count == 2 ? ".v2"

@@ -1,20 +1,21 @@
 /* Realigned loads and stores. A thread's 16 bytes straddle two aligned vectors of memory.
  *
- * A load reads the three aligned pieces of 8 bytes that cover them, and shifts. Each holds at least one live element,
- * so it lies in a page that the program may read; the other bytes are dropped. A store must write no other byte: each
- * thread gets its successor's 16 bytes through shared memory and writes the aligned vector that the two share, if both
- * are wholly live. All else goes element by element, behind a branch that few warps take. */
+ * A load reads the two aligned pieces of 8 bytes from its first byte on, then just what is left, and shifts. So it
+ * never passes its last byte, which may be the last of an allocation. A store must write no other byte: each thread
+ * gets its successor's 16 bytes through shared memory and writes the aligned vector that the two share, if both are
+ * wholly live. All else goes element by element, behind a branch that few warps take. */
 #include "backend_nv/access.h"
 #include "lower/arithmetic.h"
 #include "passes/coalesce.h"
 
 enum { WORDS = VECTOR_BYTES / 4, LOADED_BYTES = 8, COVERING_WORDS = WORDS + LOADED_BYTES / 4 };
 
-/* The 16 bytes that start `shift % 8` bytes into the words. */
-static void funnel(Emit *e, const Reg words[COVERING_WORDS], Reg shift, Reg out[WORDS]) {
+/* The 16 bytes that start `shift % 8` bytes into the words. `end`, if given, holds the last `shift % 4` of them. */
+static void funnel(Emit *e, const Reg words[COVERING_WORDS], Reg end, Reg shift, Reg out[WORDS]) {
     Reg moved[WORDS + 1], moves = test_int(e, LLVMIntNE, with_int(e, LLVMAnd, shift, 4), 0);
-    for (int k = 0; k <= WORDS; k++)
+    for (int k = 0; k < WORDS; k++)
         moved[k] = choose(e, moves, words[k + 1], words[k]);
+    moved[WORDS] = end ? end : choose(e, moves, words[WORDS + 1], words[WORDS]);
     for (int k = 0; k < WORDS; k++)
         out[k] = emit_intrinsic(e, "llvm.fshr", 3, REGS(moved[k + 1], moved[k], with_int(e, LLVMShl, shift, 3)));
 }
@@ -96,21 +97,44 @@ static void load_partial(const Access *a, Piece *pieces, int count) {
     join_branch(a, from, end, before, pieces, count);
 }
 
+static Reg load_small(const Access *a, Place place, int bytes, Reg predicate) {
+    Reg word = LLVMConstNull(bytes == 4 ? a->e->i32 : a->e->i16);
+    place.overhangs = false;
+    access_transfer(a, place, bytes / a->bytes, predicate, &word);
+    return resize(a->e, word, a->e->i32, false);
+}
+
+/* What follows the two pieces: a whole word if there is one, and the bytes after the last whole word. */
+static void load_tail(const Access *a, Place place, Piece *piece) {
+    Emit *e = a->e;
+    Reg shift = low_address_bits(e, place.pointer), live = piece->coverage.all;
+    Reg has_word = access_both(a, live, test_int(e, LLVMIntNE, with_int(e, LLVMAnd, shift, 4), 0));
+    piece->words[WORDS] = load_small(a, aligned(e, place, VECTOR_BYTES, LOADED_BYTES), 4, has_word);
+    Reg last = load_small(a, (Place){place.pointer, place.distance + VECTOR_BYTES - a->bytes, false}, a->bytes, live);
+    if (a->bytes == 1) {
+        Reg pair_bytes = with_int(e, LLVMAnd, shift, 2);
+        Reg has_pair = access_both(a, live, test_int(e, LLVMIntNE, pair_bytes, 0));
+        last = binary(e, LLVMShl, last, with_int(e, LLVMShl, pair_bytes, 3));
+        last = binary(e, LLVMOr, last, load_small(a, aligned(e, place, VECTOR_BYTES, 4), 2, has_pair));
+    }
+    piece->words[WORDS + 1] = last;
+}
+
 static void load(const Access *a, Piece *pieces, int count) {
     Emit *e = a->e;
     for (Piece *piece = pieces; piece < pieces + count; piece++) {
         Place place = access_place(a, piece->first);
         access_pack(a, ACCESS_VALUE, piece->first, a->vector, piece->words);
-        piece->words[WORDS] = piece->words[WORDS + 1] = emit_i32(e, 0);
-        for (int part = 0; part < 3; part++)
-            access_transfer(a, aligned(e, place, MIN(part * LOADED_BYTES, VECTOR_BYTES - 1), LOADED_BYTES),
-                            LOADED_BYTES / a->bytes, piece->coverage.all, &piece->words[part * LOADED_BYTES / 4]);
+        for (int part = 0; part < 2; part++)
+            access_transfer(a, aligned(e, place, part * LOADED_BYTES, LOADED_BYTES), LOADED_BYTES / a->bytes,
+                            piece->coverage.all, &piece->words[part * LOADED_BYTES / 4]);
+        load_tail(a, place, piece);
     }
     load_partial(a, pieces, count);
     Reg *elements = NEW_ARRAY(&a->l->c->s, Reg, a->count), words[WORDS];
     for (const Piece *piece = pieces; piece < pieces + count; piece++) {
         Reg shift = low_address_bits(e, access_place(a, piece->first).pointer);
-        funnel(e, piece->words, choose(e, piece->coverage.all, shift, emit_i32(e, 0)), words);
+        funnel(e, piece->words, piece->words[WORDS + 1], choose(e, piece->coverage.all, shift, emit_i32(e, 0)), words);
         access_unpack(a, a->vector, words, elements + piece->first);
     }
     access_define(a, elements);

@@ -2,12 +2,14 @@
  * and 2p + 1 run side by side and use their rings in the same order. Each producer also works out where the other
  * would load; if the place is the same, they share the boxes between them and multicast each. */
 #include "passes/flow.h"
+#include "passes/guards.h"
 #include "passes/passes.h"
 #include "passes/residency.h"
 
 enum { HUNGRY_BYTES_A_CLOCK = 56 }; /* about what L2 gives each multiprocessor */
 
 enum { FEWEST_PROGRAMS = 1024 }; /* with fewer, starting and ending a cluster costs more than it saves */
+enum { SECTOR_BYTES = 32 };
 
 typedef struct Pairing {
     Compile *c;
@@ -87,19 +89,38 @@ static bool pair_load(Pairing *p, Op *load) {
     return true;
 }
 
-/* Coupling two blocks costs a few percent, so it is for loops of products that would wait for L2. */
-static bool is_hungry(const Op *roles) {
+/* The most bytes that a loop of nothing but products takes in a clock; 0 if there is no such loop. */
+static int64_t appetite(const Op *roles) {
+    int64_t most = 0;
     FOR_OPS_DEEP (op, roles) {
         TripCost cost = op->code == OP_FOR && !flow_contains(op, OP_FOR) ? trip_cost(op) : (TripCost){0, 0, 0};
-        if (cost.products && 8 * cost.arithmetic < cost.products && cost.bytes >= HUNGRY_BYTES_A_CLOCK * cost.products)
-            return true;
+        if (cost.products && 8 * cost.arithmetic < cost.products)
+            most = MAX(most, cost.bytes / cost.products);
     }
+    return most;
+}
+
+/* Programs must come in pairs. And coupling two blocks costs a few percent, so it is for loops that would wait for L2:
+ * hungry ones in a large grid, and those whose rows start inside a sector, which doubles the requests. */
+static bool guard_pairs(Compile *c, const OpList *loads) {
+    Guards guards = guards_begin(facts_find(c)), *g = &guards;
+    int programs = persistent_program_count(&c->plan);
+    int need = appetite(flow_roles(c)) >= HUNGRY_BYTES_A_CLOCK ? programs : guards_const(g, 0);
+    for (int i = 0; i < loads->count; i++) {
+        int stride = c->plan.maps[loads->at[i]->attr[BOX_MAP]].stride[1];
+        int offset = guards_node(g, PLAN_SREM, stride, guards_const(g, SECTOR_BYTES));
+        need = guards_node(g, PLAN_ADD, need, guards_node(g, PLAN_MUL, offset, guards_const(g, FEWEST_PROGRAMS)));
+    }
+    if (guards_require_multiple(g, FEATURE_CLUSTERS, programs, 2) &&
+        (!feature_on(c, FEATURE_THRIFT) || guards_require(g, FEATURE_CLUSTERS, need, FEWEST_PROGRAMS, INT64_MAX)))
+        return true;
+    guards_undo(g);
     return false;
 }
 
 void pass_clusters(Compile *c) {
     if (!c->plan.persistent || !feature_on(c, FEATURE_CLUSTERS) ||
-        (feature_on(c, FEATURE_THRIFT) && !is_hungry(flow_roles(c))))
+        (feature_on(c, FEATURE_THRIFT) && !appetite(flow_roles(c))))
         return;
     Pairing p = {.c = c, .programs = flow_roles(c)->regions[0]->last->prev};
     find_varying(&p);
@@ -110,7 +131,7 @@ void pass_clusters(Compile *c) {
         if (op->code == OP_BOX_LOAD && flow_enclosing_loop(op) != p.programs)
             PUSH(&c->s, loads, op);
     }
-    if (!loads.count || !persistent_guard_pairs(&c->plan, feature_on(c, FEATURE_THRIFT) ? FEWEST_PROGRAMS : 2))
+    if (!loads.count || !guard_pairs(c, &loads))
         return;
     Value *program = p.programs->regions[0]->args[0];
     Builder b = ir_at_start(c, p.programs->regions[0]);

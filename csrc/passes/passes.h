@@ -60,9 +60,7 @@ void pass_bounds(Compile *c);
 void pass_layouts(Compile *c);
 void pass_box_stores(Compile *c);
 void pass_persistent(Compile *c);
-/* Guards that the programs of a persistent kernel come in pairs, and are at least so many; false if the plan is full.
- */
-bool persistent_guard_pairs(Plan *plan, int fewest);
+int persistent_program_count(const Plan *plan); /* its node */
 void pass_clusters(Compile *c);
 void pass_divisions(Compile *c);
 void pass_replace_ocml(Compile *c);

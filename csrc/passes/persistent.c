@@ -78,14 +78,11 @@ static bool guard_program_count(Plan *plan) {
     return true;
 }
 
-bool persistent_guard_pairs(Plan *plan, int fewest) {
-    if (plan->node_count + 7 > MAX_PLAN_NODES || plan->guard_count + 2 > MAX_GUARDS)
-        return false;
-    int total = add_program_count(plan), two = add_node(plan, (PlanNode){PLAN_CONST, 64, 0, 0, 2});
-    int odd = add_node(plan, (PlanNode){PLAN_SREM, 64, (uint16_t)total, (uint16_t)two, 0});
-    plan->guards[plan->guard_count++] = (Guard){FEATURE_CLUSTERS, odd, {0, 0}};
-    plan->guards[plan->guard_count++] = (Guard){FEATURE_CLUSTERS, total, {fewest, INT32_MAX}};
-    return true;
+int persistent_program_count(const Plan *plan) {
+    const Guard *guard = plan->guards;
+    while (guard->feature != FEATURE_PERSISTENT)
+        guard++;
+    return guard->node;
 }
 
 void pass_persistent(Compile *c) {

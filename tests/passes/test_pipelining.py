@@ -156,3 +156,21 @@ def test_sums_whose_results_are_unused_go_by_tma(dtype, sem, n):
 def test_loads_from_a_slot_end_before_tma_may_refill_it(without, fenced):
     releases = ops(run_matmul(64, 64, 256, (64, 64, 32), without=without), "ring_release")
     assert {"fence=1" in release for release in releases} == {fenced}
+
+
+def strided_squares(a, c, stride, count):
+    i = tl.arange(0, 64)
+    total = tl.zeros((64, 64), tl.float32)
+    for step in range(count):
+        x = tl.load(a + (step * 64 + i[:, None]) * stride + i[None, :])
+        total = tl.dot(x, x, total)
+    tl.store(c + tl.program_id(0) * 4096 + i[:, None] * 64 + i[None, :], total)
+
+
+@on_hopper
+@pytest.mark.parametrize(("stride", "pairs"), [(72, True), (80, False)])
+def test_blocks_pair_up_where_rows_start_inside_a_sector(stride, pairs):
+    a, c = small(3, 64, stride), dev(np.zeros((2, 64, 64), np.float32))
+    compiled = launch(strided_squares, (2,), dev(a), c, stride, 3)
+    np.testing.assert_array_equal(host(c), [(a[..., :64].astype(float) @ a[..., :64]).sum(0)] * 2)
+    assert ("multicast" in compiled.asm["ptx"]) == pairs
