@@ -222,7 +222,7 @@ static void store_piece(const Access *a, Piece *piece, Reg own_number) {
     Reg head_stored = access_both(a, piece->coverage.all, neighbour_is_whole(a, own_number, number, -1));
     Reg tail_stored = access_both(a, piece->coverage.all, neighbour_is_whole(a, own_number, number, 1));
     Reg words[WORDS];
-    funnel(e, piece->words, head, words);
+    funnel(e, piece->words, NULL, head, words);
     access_transfer(a, shared, a->vector, tail_stored, words);
     LLVMBasicBlockRef done = begin_branch(a, LLVMBuildNot(e->b, binary(e, LLVMAnd, head_stored, tail_stored), ""));
     read_words(e, shared_words(a, own_number, number, emit_i32(e, 0), 0), WORDS, piece->words);

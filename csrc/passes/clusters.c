@@ -100,6 +100,11 @@ static int64_t appetite(const Op *roles) {
     return most;
 }
 
+/* A user who asks for clusters gets them wherever they are possible. */
+static bool is_thrifty(const Compile *c) {
+    return feature_on(c, FEATURE_THRIFT) && c->options.num_ctas == 1;
+}
+
 /* Programs must come in pairs. And coupling two blocks costs a few percent, so it is for loops that would wait for L2:
  * hungry ones in a large grid, and those whose rows start inside a sector, which doubles the requests. */
 static bool guard_pairs(Compile *c, const OpList *loads) {
@@ -112,15 +117,14 @@ static bool guard_pairs(Compile *c, const OpList *loads) {
         need = guards_node(g, PLAN_ADD, need, guards_node(g, PLAN_MUL, offset, guards_const(g, FEWEST_PROGRAMS)));
     }
     if (guards_require_multiple(g, FEATURE_CLUSTERS, programs, 2) &&
-        (!feature_on(c, FEATURE_THRIFT) || guards_require(g, FEATURE_CLUSTERS, need, FEWEST_PROGRAMS, INT64_MAX)))
+        (!is_thrifty(c) || guards_require(g, FEATURE_CLUSTERS, need, FEWEST_PROGRAMS, INT64_MAX)))
         return true;
     guards_undo(g);
     return false;
 }
 
 void pass_clusters(Compile *c) {
-    if (!c->plan.persistent || !feature_on(c, FEATURE_CLUSTERS) ||
-        (feature_on(c, FEATURE_THRIFT) && !appetite(flow_roles(c))))
+    if (!c->plan.persistent || !feature_on(c, FEATURE_CLUSTERS) || (is_thrifty(c) && !appetite(flow_roles(c))))
         return;
     Pairing p = {.c = c, .programs = flow_roles(c)->regions[0]->last->prev};
     find_varying(&p);

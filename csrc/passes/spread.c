@@ -215,7 +215,7 @@ void pass_spread(Compile *c) {
         for (int axis = 0; op->result_count && axis < op->results[0]->type->rank; axis++)
             s.length = MAX(s.length, op->results[0]->type->shape[axis]);
     }
-    if (!feature_on(c, FEATURE_CLUSTERS) || c->options.num_ctas > 1 || c->options.cooperative)
+    if (!feature_on(c, FEATURE_CLUSTERS) || c->options.cooperative)
         return;
     int64_t peak = pressure_peak_bytes(c);
     if (peak > BLOCK_LIMIT && s.length >= SHORTEST_AXIS && can_spread(&s)) {

@@ -42,7 +42,7 @@ def test_a_product_that_only_accumulates_is_awaited_in_the_next_trip():
 @pytest.mark.parametrize(("m", "pairs"), [(512, True), (384, False)])
 def test_blocks_pair_up_if_the_programs_do(m, pairs):
     assert "multicast" not in run_matmul(m, 384, 192).asm["ptx"]
-    compiled = run_matmul(m, 384, 192, without="thrift")
+    compiled = run_matmul(m, 384, 192, num_ctas=2)
     assert ops(compiled, "block_id")
     assert ("multicast" in compiled.asm["ptx"]) == pairs
 
