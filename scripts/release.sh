@@ -16,7 +16,7 @@ trap 'rm -rf "$work"' EXIT
 unset PYTHONPATH
 export PATH="$tools/bin:$PATH" LLVM_CONFIG="$tools/bin/llvm-config"
 
-export CC=x86_64-conda-linux-gnu-gcc LDFLAGS="-static-libgcc -Wl,--icf=all -Wl,-O2"
+export CC=x86_64-conda-linux-gnu-gcc LDFLAGS="-static-libgcc -Wl,--icf=all -Wl,-O2 -Wl,-T,$PWD/scripts/release.ld"
 python -m build --outdir "$work" . >"$work/log" 2>&1 ||
     { cat "$work/log" && exit 1; }
 

@@ -45,7 +45,7 @@ def wheel():
 
 def test_what_the_wheel_holds(wheel):
     names = zipfile.ZipFile(wheel).namelist()
-    assert wheel.stat().st_size < 30 * 2**20
+    assert wheel.stat().st_size < 30_000_000
     assert [name for name in names if ".so" in name] == ["tilepy/_core.abi3.so"]
     assert {"tilepy/py.typed", "tilepy/_core.pyi"} <= set(names)
     for notice in ("licenses/NOTICE", "third-party/llvmdev/", "third-party/zstd-static/", "third-party/libstdc++/"):
