@@ -170,6 +170,23 @@ static void comprehend(Walk *w, Node *node, int depth, ValList *results) {
     w->nesting--;
 }
 
+static bool node_contains(const Node *node, const Node *part) {
+    if (!node || node == part)
+        return node;
+    bool found = node_contains(node->a, part) || node_contains(node->b, part) || node_contains(node->c, part);
+    for (int i = 0; !found && i < node->x.count + node->y.count; i++)
+        found = node_contains(i < node->x.count ? node->x.at[i] : node->y.at[i - node->x.count], part);
+    return found;
+}
+
+/* A lambda that is written inside the node would outlive the variables that it may read. */
+static void refuse_lambdas_of(Walk *w, const Node *node, const Val *value) {
+    if (value->kind == V_LAMBDA && value->frame == w->frame && node_contains(node, value->lambda))
+        fail(w, "a comprehension cannot make lambdas; give one lambda a further parameter instead");
+    for (int i = 0; value->items && i < value->count; i++)
+        refuse_lambdas_of(w, node, value->items[i]);
+}
+
 static Val *evaluate_comprehension(Walk *w, Node *node) {
     if (node->end_store > node->first_store)
         fail(w, "`:=` is not supported in a comprehension");
@@ -177,6 +194,8 @@ static Val *evaluate_comprehension(Walk *w, Node *node) {
     ValList results = {0};
     comprehend(w, node, 0, &results);
     w->frame->slots = outer;
+    for (int i = 0; i < results.count; i++)
+        refuse_lambdas_of(w, node, results.at[i]);
     return val_tuple(w, results.count, results.at);
 }
 

@@ -29,6 +29,7 @@ MISTAKES = {
     "x.reshape(5, 5)": "the number of elements must stay",
     "tl.cat(x, i)": "may differ only in the size of axis 0",
     "tl.stack([x, i])": "must have one shape",
+    "[lambda v: v + n for n in (1, 2)]": "a comprehension cannot make lambdas",
     "x[4]": "index 4 is out of range for axis 0",
     "x[2:2]": "takes none of the 4 elements",
     "x[0, 0, 0]": "too many indices",
