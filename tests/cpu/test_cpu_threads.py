@@ -212,7 +212,7 @@ def test_forks_interruptions_and_wild_addresses(tmp_path):
         import ctypes
         ctypes.string_at(8)  # a fault outside a kernel is as fatal as ever
     """
-    run_script(tmp_path, text, status=1 if "asan" in os.environ.get("LD_PRELOAD", "") else -signal.SIGSEGV)
+    run_script(tmp_path, text, status=-signal.SIGSEGV)
 
 
 def test_threads_follow_the_affinity(tmp_path):
