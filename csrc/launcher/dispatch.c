@@ -65,6 +65,7 @@ typedef struct Dispatcher {
 
 static PyTypeObject *dispatcher_type;
 static PyObject *option_positions, *unknown_keyword;
+static PyObject *launch_watcher; /* NULL unless there are launch hooks */
 
 /* ---- Binding ---- */
 
@@ -179,7 +180,7 @@ static Py_ssize_t finish_key(Arguments *a, KeyTail *tail) {
     return a->key_length + (Py_ssize_t)sizeof *tail;
 }
 
-static PyObject *specialize(const Dispatcher *d, PyObject *kernel, PyObject *key, const KeyTail *tail) {
+static PyObject *specialize(const Dispatcher *d, PyObject *kernel, PyObject *key, const KeyTail *tail, bool warmup) {
     PyObject *options = PyDict_New();
     for (int i = 0; options && i < OPTION_STREAM; i++) {
         PyObject *value = PyLong_FromLong(tail->options[i]);
@@ -187,11 +188,12 @@ static PyObject *specialize(const Dispatcher *d, PyObject *kernel, PyObject *key
             Py_CLEAR(options);
         Py_XDECREF(value);
     }
-    PyObject *program = options ? PyObject_CallMethod(kernel, "_specialize", "OOsOO", key, d->constants,
-                                                      tail->target->name, tail->simulated ? Py_True : Py_False, options)
-                                : NULL;
+    PyObject *program =
+        options ? PyObject_CallMethod(kernel, "_specialize", "OOsOOO", key, d->constants, tail->target->name,
+                                      tail->simulated ? Py_True : Py_False, options, warmup ? Py_True : Py_False)
+                : NULL;
     Py_XDECREF(options);
-    if (program && (program_check(program) < 0 || PyDict_SetItem(d->programs, key, program) < 0))
+    if (program && program != Py_None && (program_check(program) < 0 || PyDict_SetItem(d->programs, key, program) < 0))
         Py_CLEAR(program);
     return program;
 }
@@ -203,7 +205,9 @@ static bool is_last_key(const Dispatcher *d, const uint8_t *key, Py_ssize_t leng
            !memcmp(last, key, (size_t)length);
 }
 
-static PyObject *find_program(Dispatcher *d, PyObject *kernel, Arguments *a, KeyTail *tail, bool fresh_environment) {
+/* None if a hook has said that the launch is to be dropped. */
+static PyObject *find_program(Dispatcher *d, PyObject *kernel, Arguments *a, KeyTail *tail, bool warmup,
+                              bool fresh_environment) {
     if (fresh_environment && read_environment() < 0)
         return NULL;
     Py_ssize_t length = finish_key(a, tail);
@@ -217,11 +221,11 @@ static PyObject *find_program(Dispatcher *d, PyObject *kernel, Arguments *a, Key
         Py_CLEAR(program);
     if (!program && !fresh_environment) {
         Py_DECREF(key);
-        return find_program(d, kernel, a, tail, true);
+        return find_program(d, kernel, a, tail, warmup, true);
     }
     if (!program)
-        program = specialize(d, kernel, key, tail);
-    if (program) { /* dropping the old program may run Python code, so that comes last */
+        program = specialize(d, kernel, key, tail, warmup);
+    if (program && program != Py_None) { /* dropping the old program may run Python code, so that comes last */
         replace_reference(&d->last_key, key);
         replace_reference(&d->last_program, program);
     }
@@ -244,6 +248,38 @@ static int run_hooks(const Dispatcher *d, const Call *call) {
     return status;
 }
 
+static PyObject *run(const Dispatcher *d, PyObject *program, Launch *launch, const KeyTail *tail,
+                     PyObject *const *bound, bool warmup) {
+    return tail->disabled & VARIANT_CHECKED ? checked_launch((Program *)program, launch, warmup, bound, d->count)
+                                            : program_launch((Program *)program, launch, warmup);
+}
+
+static PyObject *run_watched(const Dispatcher *d, PyObject *program, Launch *launch, const KeyTail *tail,
+                             PyObject *const *bound) {
+    PyObject *watcher = Py_NewRef(launch_watcher), *values = PyTuple_New(d->count);
+    for (int i = 0; values && i < d->count; i++)
+        PyTuple_SetItem(values, i, Py_NewRef(bound[i]));
+    PyObject *leave =
+        values ? PyObject_CallFunction(watcher, "O(iii)OO", program, (int)launch->grid[0], (int)launch->grid[1],
+                                       (int)launch->grid[2], launch->stream ? launch->stream : Py_None, values)
+               : NULL;
+    PyObject *result = leave ? run(d, program, launch, tail, bound, false) : NULL;
+    PyObject *left = result ? PyObject_CallNoArgs(leave) : NULL;
+    if (!left)
+        Py_CLEAR(result);
+    PyObject *held[] = {watcher, values, leave, left};
+    for (int i = 0; i < COUNT_OF(held); i++)
+        Py_XDECREF(held[i]);
+    return result;
+}
+
+PyObject *dispatch_watch_launches(PyObject *Py_UNUSED(module), PyObject *watcher) {
+    PyObject *old = launch_watcher;
+    launch_watcher = watcher == Py_None ? NULL : Py_NewRef(watcher);
+    Py_XDECREF(old);
+    Py_RETURN_NONE;
+}
+
 static PyObject *launch_gathered(Dispatcher *d, PyObject *kernel, const Call *call, Launch *launch, KeyTail *tail,
                                  PyObject *const *bound) {
     Arguments *a = launch->arguments;
@@ -257,17 +293,17 @@ static PyObject *launch_gathered(Dispatcher *d, PyObject *kernel, const Call *ca
         return NULL;
     tail->target = call->target ? call->target : launch->device->target;
     tail->simulated = launch->device && launch->device->runtime == &simulator_runtime;
-    PyObject *program = find_program(d, kernel, a, tail, call->warmup || tail->simulated || environment.verify);
+    PyObject *program =
+        find_program(d, kernel, a, tail, call->warmup, call->warmup || tail->simulated || environment.verify);
     bool has_grid = call->grid && call->grid != Py_None;
-    if (!program)
-        return NULL;
+    if (!program || program == Py_None)
+        return program;
     PyObject *result = NULL;
     if (call->warmup && (!has_grid || a->mock))
         result = program_need_code((Program *)program) < 0 ? NULL : Py_NewRef(program);
     else if (read_grid(d, has_grid ? call->grid : Py_None, bound, launch->grid) == 0)
-        result = tail->disabled & VARIANT_CHECKED
-                     ? checked_launch((Program *)program, launch, call->warmup, bound, d->count)
-                     : program_launch((Program *)program, launch, call->warmup);
+        result = launch_watcher && !call->warmup ? run_watched(d, program, launch, tail, bound)
+                                                 : run(d, program, launch, tail, bound, call->warmup);
     Py_DECREF(program);
     return result;
 }

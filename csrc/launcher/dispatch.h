@@ -8,6 +8,9 @@
 PyObject *dispatch_call(PyObject *kernel, Call *call);
 /* Only binds: returns the arguments' key, and the constants that it refers to. */
 PyObject *dispatch_key(PyObject *kernel, Call *call);
+/* From now on `watcher(program, grid, stream, arguments)` is called before each launch, and its result after it. None
+ * ends that. */
+PyObject *dispatch_watch_launches(PyObject *module, PyObject *watcher);
 int dispatch_add_type(PyObject *module);
 
 #endif

@@ -46,6 +46,7 @@ static PyMethodDef methods[] = {
     {"standalone_text", get_standalone_text, METH_NOARGS, NULL},
     {"emit", compilation_emit, METH_O, NULL},
     {"launch_count", program_launch_count, METH_NOARGS, NULL},
+    {"watch_launches", dispatch_watch_launches, METH_O, NULL},
     {"can_borrow", tensors_can_borrow, METH_O, NULL},
     {"dlpack_read", dlpack_read, METH_O, NULL},
     {"dlpack_export", dlpack_export, METH_VARARGS, NULL},

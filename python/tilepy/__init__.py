@@ -1,6 +1,5 @@
 """A GPU kernel compiler that runs Triton source unchanged."""
 
-from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -17,11 +16,12 @@ from .runtime import (
     TensorWrapper,
     reinterpret,
 )
+from .runtime._allocation import set_allocator
 from .runtime._async_compile import AsyncCompileMode, FutureKernel
 from .runtime.jit import _traced_as, constexpr_function, from_source, jit
 
 if TYPE_CHECKING:
-    from . import compat, language, testing, tools
+    from . import compat, knobs, language, testing, tools
     from ._device_array import to_device
     from ._export import export, load_bundle
     from ._frameworks import jax_call, traceable
@@ -52,6 +52,7 @@ __all__ = [
     "heuristics",
     "jax_call",
     "jit",
+    "knobs",
     "language",
     "load_bundle",
     "must_use_result",
@@ -111,12 +112,6 @@ def next_power_of_2(n: int) -> int:
     if type(n) is not int:
         return _power_by_comparing(n)
     return 1 << (n - 1).bit_length() if n > 0 else 0
-
-
-def set_allocator(allocator: Callable[[int, int, int | None], object]) -> None:
-    """Accepts Triton's allocator for scratch memory. It is never called, as tensor maps are built on the host."""
-    if not callable(allocator):
-        raise TypeError(f"an allocator is a function of size, alignment and stream, not {allocator!r}")
 
 
 def stats() -> dict[str, int]:

@@ -19,6 +19,8 @@ from typing import Any
 
 import tilepy
 
+from ._absent import missing_module
+
 __all__ = ["install"]
 
 _KEEP_TRITON = ("torch", "functorch", "torchgen", "triton")
@@ -141,14 +143,11 @@ def _counterpart(name: str) -> ModuleType:
     except ModuleNotFoundError as error:
         if not error.name or not _inside(ours, [error.name]):
             raise
-        missing = "triton" + error.name.removeprefix("tilepy")
-        raise ModuleNotFoundError(
-            f"No module named {missing!r} in tilepy, which stands in for it", name=missing
-        ) from None
+        raise missing_module("triton" + error.name.removeprefix("tilepy")) from None
 
 
 def _hook_imports() -> None:
-    statement = builtins.__import__
+    statement, reload = builtins.__import__, importlib.reload
     bootstrap: Any = vars(importlib)["_bootstrap"]
     by_name = bootstrap._gcd_import  # what import_module calls, also where that was bound before this hook
 
@@ -174,7 +173,13 @@ def _hook_imports() -> None:
             return _counterpart(whole)
         return by_name(name, package, level)
 
+    @wraps(reload)
+    def reload_others(module: ModuleType) -> ModuleType:
+        """The alias has no code of its own to run again."""
+        return module if module is _alias else reload(module)
+
     builtins.__import__ = import_statement
+    importlib.reload = reload_others
     bootstrap._gcd_import = import_by_name
     meta_path: list[Any] = sys.meta_path
     meta_path.insert(0, _VersionFinder())

@@ -76,7 +76,10 @@ def test_every_way_to_import(run, peers):
         try:
             import triton.experimental.gluon
         except ModuleNotFoundError as error:
+            assert "Gluon" in str(error)
             print(error.name)
+        from importlib import reload
+        assert reload(triton) is triton and reload(mock) is mock and triton.knobs is tilepy.knobs
         print(triton.__version__, metadata.version("triton"), tilepy.__version__ != triton.__version__)
     """
     assert run(text, peers=peers).split() == ["triton.experimental", "3.7.1", "3.7.1", "True"]

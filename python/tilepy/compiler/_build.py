@@ -61,9 +61,14 @@ def switched_on(name: str) -> bool:
     return os.environ.get(name, "0") not in ("", "0")
 
 
+def fuses_by_default() -> bool:
+    return os.environ.get("TRITON_DEFAULT_FP_FUSION", "1").lower() in ("1", "true", "on", "yes", "y")
+
+
 def checked_options(given: dict[str, Any], target: str) -> Options:
     if not target.startswith("gfx"):
         given = {name: value for name, value in given.items() if name not in _AMD_OPTIONS}
+    given = {"enable_fp_fusion": fuses_by_default()} | given
     defaults = Options._field_defaults
     options = Options(**{name: type(defaults[name])(value) for name, value in given.items()})
     for name, count in (("num_warps", options.num_warps), ("num_ctas", options.num_ctas)):
@@ -115,5 +120,6 @@ def build(request: Request) -> Built:
         _tools.identity(settings["ptxas"]),
         _tools.identity(settings["libdevice"]),
     )
-    code = partial(_cache.fetch, digest, partial(_core.emit, compilation), afresh=bool(settings["dump"]))
+    afresh = bool(settings["dump"]) or switched_on("TRITON_ALWAYS_COMPILE")
+    code = partial(_cache.fetch, digest, partial(_core.emit, compilation), afresh=afresh)
     return Built(digest, code, outputs, tuple({(id(item[0]), item[1]): item for item in read}.values()))

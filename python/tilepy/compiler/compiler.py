@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from .. import _arguments, _cache, _core, _cuda, _dtypes, _hip, _tools
 from ..backends.compiler import GPUTarget, _name_of, _target_named
-from ._build import Request, build
+from ..runtime._hooks import LazyDict, launch_facts
+from ._build import Request, build, fuses_by_default
 
 _FUNCTION_LOCAL_BYTES, _FUNCTION_REGISTERS = 3, 4  # CUfunction_attribute
 _warned: dict[Any, Any] = {}
@@ -162,6 +163,11 @@ class CompiledKernel(_core.Program):
             stages["cubin"] = code.cubin
         return stages
 
+    @cached_property
+    def src(self) -> ASTSource:
+        """The function, types and constants that were compiled."""
+        return _source_of(self._request)
+
     @property
     def kernel(self) -> bytes:
         return self._assembled.cubin
@@ -246,18 +252,20 @@ class CompiledKernel(_core.Program):
         kernel, options = self._request.function, self._request.options
         described = zip(kernel.params, self._request.arguments, strict=True)
         entries = [(p.name, given[1], "c") if p.is_constexpr else (p.name, None, "a") for p, given in described]
+        defaults = options._field_defaults | {"enable_fp_fusion": fuses_by_default()}
         entries += [
             (name, value, "o")
             for name, value in options._asdict().items()
-            if value != options._field_defaults[name] and name not in kernel.arg_names
+            if value != defaults[name] and name not in kernel.arg_names
         ]
         names, values, roles = zip(*entries, strict=True) if entries else ((), (), ())
         return kernel, names, values, "".join(roles).encode()
 
     packed_metadata = None
 
-    def launch_metadata(self, grid: Any, stream: object, *args: Any) -> None:
-        """Triton makes this for its launch hooks, and tilepy has none."""
+    def launch_metadata(self, grid: Any, stream: object, *args: Any) -> LazyDict:
+        """What the launch hooks would be given."""
+        return launch_facts(self, grid, stream, args)
 
     def run(self, x: int, y: int, z: int, stream: object, /, *rest: Any) -> None:
         """Triton's raw launcher: the grid and the stream, five values that are ignored, and then the arguments."""
@@ -324,6 +332,29 @@ class ASTSource:
         return "value", prefix + _dtypes.NAMES[element], multiple
 
 
+def _source_of(request: Request) -> ASTSource:
+    """The opposite of `ASTSource._describe`. As in Triton, an integer that is 1 counts as a constant."""
+    constants, attrs = {}, {}
+
+    def kind_of(path: tuple[int, ...], description: _arguments.Description) -> Any:
+        form, first, *rest = description
+        if form == "tuple":
+            items = [kind_of((*path, at), item) for at, item in enumerate(rest[0])]
+            return first(*items) if hasattr(first, "_fields") else tuple(items)
+        if form == "descriptor":
+            return f"tensordesc<{first[1].removeprefix('*')}{list(rest[2])}>"
+        if form == "value":
+            attrs[path] = [["tt.divisibility", 16]] * (rest[0] >= 16)
+            return first
+        constants[path] = 1 if form == "one" else first
+        return "constexpr"
+
+    described = enumerate(zip(request.function.arg_names, request.arguments, strict=True))
+    return ASTSource(
+        request.function, {name: kind_of((at,), given) for at, (name, given) in described}, constants, attrs
+    )
+
+
 def compile(
     src: ASTSource, target: GPUTarget | str | None = None, options: Mapping[str, Any] | None = None
 ) -> CompiledKernel:
@@ -334,6 +365,7 @@ def compile(
         raise TypeError(f"compile takes an ASTSource, not {type(src).__name__}; `tilepy opt` reads IR text")
     descriptions = [src._describe((at,), src.signature.get(name)) for at, name in enumerate(src.fn.arg_names)]
     name = _name_of(target or driver.active.get_current_target())
-    kernel: CompiledKernel = src.fn._declared_as(descriptions)._build(descriptions, name, False, options or {})
+    function = src.fn._declared_as(descriptions)
+    kernel: CompiledKernel = function._build(function._request_for(descriptions, name, False, options or {}))
     _ = kernel._code
     return kernel

@@ -13,10 +13,19 @@ _NO_DEFAULT = object()
 
 class KernelParam:
     def __init__(self, num: int, name: str, annotation: object, default: object) -> None:
-        self.num, self.name, self.default = num, name, default
+        self.num, self.name, self._default = num, name, default
         self.has_default = default is not _NO_DEFAULT
         self.do_not_specialize = self.do_not_specialize_on_alignment = False
         self._declare("" if annotation is None else getattr(annotation, "__name__", None) or str(annotation))
+
+    @property
+    def default(self) -> Any:
+        """`inspect.Parameter.empty` if there is none."""
+        if self.has_default:
+            return self._default
+        import inspect
+
+        return inspect.Parameter.empty
 
     def __repr__(self) -> str:
         return f"KernelParam({self.num}, {self.name!r}, {self.annotation!r})"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from .. import _core, _cuda, _hip
+from .._absent import Absent
 from ..backends.compiler import GPUTarget, _target_named
 
 _L2_FILLER_BYTES = 256 << 20
@@ -37,8 +39,12 @@ class _Driver:
     def utils(self) -> _Driver:
         return self
 
-    def is_active(self) -> bool:
-        return True
+    @classmethod
+    def is_active(cls) -> bool:
+        """Whether this is the driver in use, or the one that is simulated."""
+        if cls is SimulatorDriver:
+            return bool(_simulated())
+        return cls is _driver_in_use()
 
     def get_benchmarker(self) -> Callable[..., Any]:
         from ..testing import do_bench
@@ -208,11 +214,27 @@ def _on_cpu() -> Iterator[None]:
         _held_on_cpu.reset(token)
 
 
+def _simulated() -> str:
+    target = os.environ.get("TILEPY_SIMULATE", "0")
+    return "" if target == "0" else target
+
+
+def _driver_in_use() -> type[_Driver]:
+    if target := _simulated():
+        return HipDriver if target.startswith("gfx") else CudaDriver
+    # Libraries ask at import. PyTorch can answer without starting the driver, which would spoil it for forked workers.
+    torch = sys.modules.get("torch")
+    if not _held_on_cpu.get() and hasattr(torch, "cuda") and torch and torch.cuda.is_available():
+        return HipDriver if torch.version.hip else CudaDriver
+    return type(driver.active)
+
+
 class DriverConfig:
+    set_active = Absent("driver.set_active", "each launch goes to the device that its tensors are on")
+
     @property
     def active(self) -> CudaDriver | HipDriver | SimulatorDriver | CpuDriver:
-        target = os.environ.get("TILEPY_SIMULATE", "0")
-        if target not in ("", "0"):
+        if target := _simulated():
             return SimulatorDriver(target)
         if _held_on_cpu.get():
             return CpuDriver()

@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 from weakref import WeakSet
 
 from .. import _arguments, _core, _source
+from .._absent import Absent
 from ..backends.compiler import GPUTarget, _name_of
+from . import _hooks
 from ._async_compile import active_mode
 from ._parameters import KernelParam, parameters_of
 from ._stand_ins import MockTensor, TensorWrapper, reinterpret
@@ -39,6 +41,12 @@ __all__ = [
 T = TypeVar("T")
 _with_grid = _core.with_grid
 _compiled_kernels: WeakSet[JITFunction[Any]] = WeakSet()
+
+
+def _forget_all() -> None:
+    """Has every kernel specialized anew at its next launch."""
+    for kernel in list(_compiled_kernels):
+        kernel._dispatcher.forget()
 
 
 def _run_while_tracing(function: T) -> T:
@@ -98,6 +106,7 @@ class JITFunction(_core.RunsKernel, KernelInterface[T]):
     """A function that is compiled when it is launched, or when a kernel calls it."""
 
     fn: Any
+    preload = Absent("JITFunction.preload", "call warmup, or load a bundle from `tilepy export`")
 
     def __init__(
         self,
@@ -150,6 +159,16 @@ class JITFunction(_core.RunsKernel, KernelInterface[T]):
     def repr(self, specialization: object) -> str:
         return self._repr(specialization) if self._repr else self.__name__
 
+    def is_gluon(self) -> bool:
+        return False
+
+    @property
+    def device_caches(self) -> Mapping[int, tuple[Any, ...]]:
+        """`device_caches[device][0]` holds the compiled kernels. `clear()` on either drops them."""
+        from ._device_caches import DeviceCaches
+
+        return DeviceCaches(self._dispatcher)
+
     def add_pre_run_hook(self, hook: Callable[..., object]) -> None:
         """`hook(*args, **kwargs)` is called before each launch."""
         self.pre_run_hooks.append(hook)
@@ -172,10 +191,15 @@ class JITFunction(_core.RunsKernel, KernelInterface[T]):
         return [value if at in self.constexprs else MockTensor.wrap_dtype(value) for at, value in enumerate(args)]
 
     def _specialize(
-        self, key: bytes, constants: dict[Any, Any], target: str, simulated: bool, options: dict[str, int]
-    ) -> CompiledKernel:
-        """The dispatcher calls this for a key that is new, or whose kernel is stale."""
-        return self._build(self._describe(key, constants), target, simulated, options)
+        self, key: bytes, constants: dict[Any, Any], target: str, simulated: bool, options: dict[str, int], warmup: bool
+    ) -> CompiledKernel | None:
+        """The dispatcher calls this for a key that is new, or whose kernel is stale. None drops the launch."""
+        request = self._request_for(self._describe(key, constants), target, simulated, options)
+        if _hooks.tell_of_compiling("jit_cache_hook", request, warmup):
+            return None
+        kernel = self._build(request)
+        _hooks.tell_of_compiling("jit_post_compile_hook", request, warmup)
+        return kernel
 
     def _describe(self, key: bytes, constants: dict[Any, Any]) -> list[_arguments.Description]:
         descriptions = _arguments.describe(key, constants, len(self.params))
@@ -184,13 +208,11 @@ class JITFunction(_core.RunsKernel, KernelInterface[T]):
                 descriptions[p.num] = kind, rest[0].replace("*", "*k"), rest[1]
         return descriptions
 
-    def _build(
-        self, descriptions: list[_arguments.Description], target: str, simulated: bool, options: Mapping[str, Any]
-    ) -> CompiledKernel:
+    def _build(self, request: Request) -> CompiledKernel:
         from ..compiler import CompiledKernel
 
         _compiled_kernels.add(self)
-        return CompiledKernel(self._request_for(descriptions, target, simulated, options))
+        return CompiledKernel(request)
 
     def _request_for(
         self, descriptions: list[_arguments.Description], target: str, simulated: bool, options: Mapping[str, Any]
@@ -240,8 +262,7 @@ class JITFunction(_core.RunsKernel, KernelInterface[T]):
         if node is None:
             raise ValueError("the text defines no function")
         self._found = node, source
-        for kernel in list(_compiled_kernels):
-            kernel._dispatcher.forget()
+        _forget_all()
 
     @cached_property
     def signature(self) -> inspect.Signature:

@@ -1,0 +1,8 @@
+"""Reads NVIDIA's machine code."""
+
+from .._tools import disassemble
+
+
+def get_sass(cubin_asm: bytes) -> str:
+    """The listing of a compiled kernel's `asm["cubin"]`, as `nvdisasm` prints it."""
+    return disassemble(cubin_asm)
