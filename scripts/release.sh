@@ -9,6 +9,10 @@ if [ ! -e "$tools/.ready" ]; then
     sh scripts/setup.sh conda .deps/release python=3.11 pip llvmdev=22 lld=22 gxx_linux-64 sysroot_linux-64=2.28 \
         zstd-static zlib p7zip
     "$tools/bin/python" -m pip install -q --disable-pip-version-check auditwheel build patchelf wheel
+    # Nothing unwinds through LLVM, which is built without exceptions, and its tables would be 4% of the wheel.
+    for archive in "$tools"/lib/libLLVM*.a; do
+        "$tools/bin/llvm-objcopy" --remove-section .eh_frame "$archive"
+    done
     touch "$tools/.ready"
 fi
 work=$(mktemp -d)
@@ -16,7 +20,7 @@ trap 'rm -rf "$work"' EXIT
 unset PYTHONPATH
 export PATH="$tools/bin:$PATH" LLVM_CONFIG="$tools/bin/llvm-config"
 
-export CC=x86_64-conda-linux-gnu-gcc LDFLAGS="-static-libgcc -Wl,--icf=all -Wl,-O2 -Wl,-T,$PWD/scripts/release.ld"
+export CC=x86_64-conda-linux-gnu-gcc LDFLAGS="-static-libgcc -Wl,--icf=all -Wl,-O2"
 python -m build --outdir "$work" . >"$work/log" 2>&1 ||
     { cat "$work/log" && exit 1; }
 
@@ -34,6 +38,6 @@ rm -rf dist
 mkdir dist
 wheel=$PWD/dist/$(basename "$work"/repaired/*.whl)
 python -m wheel unpack -d "$work/final" "$work"/repaired/*.whl >/dev/null
-(cd "$work"/final/* && 7za a -tzip -mx=5 "$wheel" ./* >/dev/null)
+(cd "$work"/final/* && 7za a -tzip -mx=7 "$wheel" ./* >/dev/null)
 mv "$work"/*.tar.gz dist
 ls -lh dist
