@@ -32,6 +32,19 @@ enum {
     TRIPS_PER_POLL = 4096, /* of a `while` loop that does not wait for others */
 };
 
+/* What a thread knows of the slots of one kept factor; see kept.c. Slots are given out in turn, round and round. */
+enum { MOST_KEPT = 8, KEY_WORDS = 8, MOST_SLOTS = 2048 };
+enum { SLOT_NAMED, SLOT_TO_FILL, SLOT_FILLED };
+typedef struct Label {
+    uint64_t key[KEY_WORDS];
+    int64_t state, extents[2];
+} Label;
+typedef struct Catalogue {
+    uint64_t wanted[KEY_WORDS];
+    uint16_t last, by_hash[4 * MOST_SLOTS]; /* guesses, which may be left from anything */
+    Label labels[MOST_SLOTS];
+} Catalogue;
+
 /* ---- services.c: what generated code calls ---- */
 
 /* A site is strings, each with its terminator: a message; then for each call, from the place itself out to the kernel,
@@ -46,6 +59,11 @@ void tilepy_lock(Worker *worker, uint64_t address);
 void tilepy_unlock(Worker *worker);
 int64_t tilepy_clock(void);
 int32_t tilepy_worker_number(const Worker *worker);
+
+/* ---- slots.c ---- */
+
+/* The slot with the wanted key, which is a new one if none has it. `slots` is a power of two. */
+int64_t tilepy_find_slot(Worker *worker, int64_t factor, Catalogue *catalogue, int64_t slots);
 
 /* ---- library.c ---- */
 

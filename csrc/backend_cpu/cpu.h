@@ -75,6 +75,18 @@ typedef struct Counter {
     int bits, depth;
 } Counter;
 
+/* A factor of a dot that a thread keeps, packed, for later programs. */
+typedef struct Kept {
+    const Op *dot;
+    int side;
+    ValueList key;
+    int64_t bytes, slot_count;
+    const Tile *catalogue, *slots;
+    /* In the trip at hand. A factor that is missing is made; it then either fills the slot, or does not use it. */
+    Reg is_missing, fills, uses_slot;
+    Reg label, slot, next_slot;
+} Kept;
+
 typedef struct Cpu {
     Emit *e;
     Compile *c;
@@ -96,6 +108,7 @@ typedef struct Cpu {
     int *starts, *ends;
     Interval *shares; /* of the prefetching in its region */
     Reg *stencils;
+    const Kept **serves; /* the factor that is all the op is needed for, or NULL */
     struct Landing **exits, **nexts;
     OpList ops; /* by number */
     int now;
@@ -106,6 +119,8 @@ typedef struct Cpu {
     VEC(Buffer *) buffers; /* in use, by offset */
     VEC(Value *) borrowed;
     VEC(struct Stream *) streams;
+    VEC(Kept *) kept;
+    Reg needed_if; /* if not NULL, the tiles that are being read are valid only if this holds */
     Scope *scope;
     VEC(Counter) counters;
 } Cpu;
@@ -164,6 +179,13 @@ typedef struct Branch {
 Branch cpu_if(Cpu *k, Reg condition, Odds odds);
 void cpu_else(Cpu *k, Branch *branch);
 void cpu_end_if(Cpu *k, Branch *branch);
+/* A branch around code that is outside all loops, or takes itself to be. */
+typedef struct Detour {
+    Branch branch;
+    Scope *scope;
+} Detour;
+Detour cpu_only_if(Cpu *k, Reg condition);
+void cpu_end_only_if(Cpu *k, Detour *detour);
 
 /* Runs the code up to cpu_end_lanes for each lane that the mask holds in. */
 typedef struct Lanes {
@@ -279,6 +301,15 @@ Reg cpu_unmasked_length(Cpu *k, const Op *access, const Place *row, bool perhaps
 /* Opens the loop along a row: over all its vectors, or if `part` is not NULL, from part[0] to part[1]. */
 Place cpu_along_row(Cpu *k, const Rows *rows, const Place *row, int lane_bits, const Reg *part);
 
+/* ---- kept.c ---- */
+
+void cpu_find_kept(Cpu *k);
+const Kept *cpu_kept_factor(const Cpu *k, const Op *dot, int side); /* or NULL */
+void cpu_make_room_for_kept(Cpu *k);
+void cpu_look_up_kept(Cpu *k, const Region *body); /* at its start */
+void cpu_lower_servant(Cpu *k, Op *op, void (*lower)(Cpu *k, Op *op));
+void cpu_note_filled(Cpu *k, const Kept *kept);
+
 /* ---- streams.c ---- */
 
 /* Comes before all other tiles. Returns CpuNeeds.zeroed_bytes. */
@@ -286,6 +317,8 @@ int64_t cpu_find_streams(Cpu *k);
 bool cpu_note_row(Cpu *k, const Op *access, Reg row, Reg address); /* false if it is not prefetched */
 /* Goes in the innermost loop of an op, once. */
 void cpu_prefetch(Cpu *k);
+/* Whether a few lines in each of so many trips are enough, so that it may go in an outer loop instead. */
+bool cpu_prefetch_is_sparse(const Cpu *k, int64_t trips);
 /* Goes in the loop over rows: the address of a row that follows soon, or NULL if there is only one. The second goes in
  * the loop along a row, and prefetches that one. */
 Reg cpu_row_ahead(Cpu *k, const Op *access, const Rows *rows, const Place *row);
@@ -318,6 +351,7 @@ void cpu_lower_kernel(Emit *e);
 /* ---- kernel.c ---- */
 
 void cpu_lower_body(Cpu *k);
+bool cpu_watches_memory(const Op *loop);
 Reg cpu_has_more_trips(Cpu *k, const Op *loop); /* inside a `for` */
 /* Whether a region on scalars has only arithmetic, so that it takes vectors as well. */
 bool cpu_region_takes_vectors(const Region *region);

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { UNROLLED_STEPS = 4, FIRST_CACHE_BYTES = 32 << 10 };
+enum { UNROLLED_STEPS = 4, FEWEST_SUMS = 8, FIRST_CACHE_BYTES = 32 << 10 };
 
 /* ---- The arithmetic ---- */
 
@@ -68,15 +68,34 @@ static void find_corrections(Dot *d) {
  * The rows and columns that a mask filled with zeros add nothing, unless the other operand has an infinity or NaN. If
  * it has, so has the last block or panel of the result before them; and then nothing is skipped. */
 
-static Reg extent_of(const Cpu *k, const Value *matrix, int axis) {
+const Value *dot_padded_source(const Value *matrix, int *axis) {
     const Op *op = matrix->op;
-    if (op && (op->code == OP_FCAST || op->code == OP_SEXT || op->code == OP_TRANS))
-        return extent_of(k, op->operands[0], op->code == OP_TRANS ? trans_source_axis(op, axis) : axis);
-    return k->extents[matrix->id][axis];
+    if (!op || !(op->code == OP_FCAST || op->code == OP_SEXT || op->code == OP_TRANS))
+        return matrix;
+    *axis = op->code == OP_TRANS ? trans_source_axis(op, *axis) : *axis;
+    return dot_padded_source(op->operands[0], axis);
+}
+
+static Reg extent_of(const Cpu *k, const Value *matrix, int axis) {
+    const Value *source = dot_padded_source(matrix, &axis);
+    return k->extents[source->id][axis];
+}
+
+/* Where both operands have ended, zeros meet only zeros. */
+static Reg count_steps(const Dot *d) {
+    Emit *e = d->k->e;
+    Reg ends[2] = {extent_of(d->k, d->op->operands[0], 1), extent_of(d->k, d->op->operands[1], 0)};
+    if (!ends[0] || !ends[1])
+        return NULL;
+    int64_t unit = MIN(UNROLLED_STEPS, steps_of(d)) << d->shape.word_bits;
+    Reg depth = emit_intrinsic(e, "llvm.umax", 2, REGS(emit_intrinsic(e, "llvm.umax", 2, ends), emit_i64(e, 1)));
+    return with_int(e, LLVMLShr, with_int(e, LLVMAnd, with_int(e, LLVMAdd, depth, unit - 1), -unit),
+                    d->shape.word_bits);
 }
 
 static void find_padding(Dot *d) {
     Cpu *k = d->k;
+    d->step_count = count_steps(d);
     const Value *start = d->op->operands[2];
     bool in_place = k->tiles[start->id] == d->result && start->type->rank == 2;
     for (int axis = 0; axis < 2; axis++)
@@ -94,11 +113,11 @@ static Reg is_padding(const Dot *d, int axis, Reg position) {
     return LLVMBuildICmp(d->k->e->b, LLVMIntUGE, position, d->extents[axis], "");
 }
 
-static Branch unless_skipped(const Dot *d, int axis, Reg position) {
+static Reg is_needed(const Dot *d, int axis, Reg position) {
     Cpu *k = d->k;
     Reg skips = d->extents[0] ? cpu_both(k, is_padding(d, axis, position), cpu_get(k, d->may_skip[axis]))
                               : emit_const(k->e, TY_I1, 0);
-    return cpu_if(k, LLVMBuildNot(k->e->b, skips, ""), ODDS_LIKELY);
+    return LLVMBuildNot(k->e->b, skips, "");
 }
 
 /* Looks at a block that was just written, if padding follows it. */
@@ -196,6 +215,7 @@ static void multiply_block(const Dot *d, Block *block) {
             cpu_set(k, variables[row][v], block->sums[row][v]);
         }
     cpu_loop_over(k, 0, steps_of(d), unrolled, s->depth_bits);
+    k->scope->bounds[1] = d->step_count;
     if (block->prefetches)
         cpu_prefetch(k);
     prefetch_next_block(d, block, steps_of(d) / unrolled);
@@ -216,8 +236,12 @@ static void multiply_rows(const Dot *d, int64_t first, int64_t end, int rows) {
         return;
     cpu_loop_over(k, first, end, rows, d->shape.row_bits);
     Reg first_row = k->scope->index;
-    Branch needed = unless_skipped(d, 0, first_row);
-    Block block = {.rows = rows, .prefetches = !first};
+    bool between_blocks =
+        cpu_prefetch_is_sparse(k, (end - first) / rows << (d->shape.column_bits - d->shape.panel_bits));
+    if (!first && between_blocks)
+        cpu_prefetch(k);
+    Branch needed = cpu_if(k, is_needed(d, 0, first_row), ODDS_LIKELY);
+    Block block = {.rows = rows, .prefetches = !first && !between_blocks};
     for (int row = 0; row < rows; row++) {
         Reg own = LLVMBuildNUWAdd(k->e->b, first_row, emit_i64(k->e, row), "");
         block.counters[row] = cpu_add_counter(k, own, d->shape.row_bits);
@@ -242,15 +266,19 @@ static void multiply_rows(const Dot *d, int64_t first, int64_t end, int rows) {
 static void multiply_panel(Dot *d) {
     Cpu *k = d->k;
     d->first_column = with_int(k->e, LLVMShl, k->scope->index, d->shape.panel_bits);
-    Branch needed = unless_skipped(d, 1, d->first_column);
+    Reg has_work = is_needed(d, 1, d->first_column);
+    d->panel_start = dot_make_panel(d, has_work);
+    Branch needed = cpu_if(k, has_work, ODDS_LIKELY);
     for (int axis = 0; d->extents[0] && axis < 2; axis++)
         cpu_set(k, d->may_skip[axis], emit_const(k->e, TY_I1, axis));
-    d->panel_start = dot_make_panel(d);
     if (d->factor == TY_I8)
         find_corrections(d);
     int64_t rows = (int64_t)1 << d->shape.row_bits, rest = rows % d->shape.block_rows;
+    /* Too few sums would wait for each other, so a short last block shares the rows of the one before it. */
+    int parts = rest && rest * vectors_of(d) < FEWEST_SUMS && rows >= 3 * d->shape.block_rows && rest % 2 == 0 ? 2 : 1;
+    rest += (parts - 1) * d->shape.block_rows;
     multiply_rows(d, 0, rows - rest, d->shape.block_rows);
-    multiply_rows(d, rows - rest, rows, (int)rest);
+    multiply_rows(d, rows - rest, rows, (int)rest / parts);
     cpu_end_if(k, &needed);
 }
 
@@ -261,6 +289,8 @@ void cpu_lower_dot(Cpu *k, Op *op) {
     const Tile *carrying = cpu_carrying_tile(k, result);
     Order order = carrying ? carrying->order : cpu_row_major(result->type);
     d.sum = result->type->scalar;
+    for (int side = 0; side < 2; side++)
+        d.kept[side] = cpu_kept_factor(k, op, side);
     dot_arrange_left(&d);
     dot_arrange_right(&d);
     Tile *tile = cpu_define_tile(k, result, &order, op->operands[2]);
@@ -270,5 +300,8 @@ void cpu_lower_dot(Cpu *k, Op *op) {
     d.columns = cpu_loop_over(k, 0, 1 << (s->column_bits - s->panel_bits), 1, s->column_bits - s->panel_bits);
     multiply_panel(&d);
     cpu_end_sweep(k);
+    for (int side = 0; side < 2; side++)
+        if (d.kept[side])
+            cpu_note_filled(k, d.kept[side]);
     k->tiles[result->id] = tile;
 }

@@ -21,6 +21,7 @@ typedef struct Dot {
     const Op *op;
     Shape shape;
     Scalar factor, sum;
+    const Kept *kept[2]; /* each may be NULL */
     Tile left;
     const Tile *right; /* all its panels, if it is stored so; else NULL */
     const Tile *panel; /* else the room for one */
@@ -30,6 +31,7 @@ typedef struct Dot {
     Reg panel_start;
     /* If the dot skips padding: where that starts on the rows and on the columns, and a variable for each. */
     Reg extents[2], may_skip[2];
+    Reg step_count; /* before the padding of the depth, or NULL */
     Reg first_column;
     Reg corrections[MOST_VECTORS]; /* see `bias_left` */
 } Dot;
@@ -40,6 +42,8 @@ Shape dot_shape_of(const Cpu *k, const Op *dot);
 void dot_bind_bits(Place *place, int first, int end, int counter); /* to the counter's, from its lowest on */
 void dot_arrange_left(Dot *d);
 void dot_arrange_right(Dot *d);
-Reg dot_make_panel(const Dot *d); /* returns where it starts */
+Reg dot_make_panel(const Dot *d, Reg is_needed); /* returns where it starts */
+/* The matrix whose padding is that of this one. `axis` becomes the one that it is there. */
+const Value *dot_padded_source(const Value *matrix, int *axis);
 
 #endif

@@ -1,7 +1,10 @@
 /* The blocking of a dot, and getting its operands into the orders that this needs. */
 #include "backend_cpu/dot.h"
 
-enum { UNROLLED_WEIGHT = 48 }; /* of a right operand that is evaluated a whole row of a panel at a time */
+enum {
+    UNROLLED_WEIGHT = 48, /* of a right operand that is evaluated a whole row of a panel at a time */
+    MANY_PANELS_BITS = 3, /* each reads the left operand, whose rows may fight for a few sets of the caches */
+};
 
 Shape dot_shape_of(const Cpu *k, const Op *dot) {
     const Type *left = dot->operands[0]->type, *result = dot->results[0]->type;
@@ -55,44 +58,58 @@ void dot_bind_bits(Place *place, int first, int end, int counter) {
     cpu_bind(place, &order, 0, order.bits, counter);
 }
 
-static Tile copy_in_order(Cpu *k, const Tile *tile, const Order *order) {
-    Tile *copy = cpu_new_tile(k, tile->scalar, order, k->now);
-    cpu_transpose(k, copy, tile, NULL);
-    return *copy;
-}
-
 /* The instruction for bytes takes its left factors as unsigned. So they get 128 added, and each column of the result
  * loses 128 times the sum of that column of the right operand. */
-static void bias_left(Dot *d) {
+static void bias_left(const Dot *d, const Tile *to, const Tile *from) {
     Cpu *k = d->k;
-    Tile *biased = cpu_new_tile(k, TY_I8, &d->left.order, k->now);
-    Place place = cpu_sweep(k, d->op->operands[0]->type, &d->left.order, MAX_LANE_BITS);
-    cpu_write(k, biased, &place, with_int(k->e, LLVMXor, cpu_read(k, &d->left, &place), 0x80));
+    Place place = cpu_sweep(k, d->op->operands[0]->type, &from->order, MAX_LANE_BITS);
+    cpu_write(k, to, &place, with_int(k->e, LLVMXor, cpu_read(k, from, &place), 0x80));
     cpu_end_sweep(k);
-    d->left = *biased;
+}
+
+/* A new tile for the left operand, which is the slot whenever that is in use. */
+static Tile room_for_left(const Dot *d, const Order *order) {
+    Cpu *k = d->k;
+    Tile room = *cpu_new_tile(k, d->factor, order, k->now);
+    if (d->kept[0])
+        room.borrowed = choose(k->e, d->kept[0]->uses_slot, d->kept[0]->slot, cpu_tile_start(k, &room));
+    return room;
 }
 
 void dot_arrange_left(Dot *d) {
     Cpu *k = d->k;
     const Shape *s = &d->shape;
+    const Kept *kept = d->kept[0];
     Value *left = d->op->operands[0];
     Order by_rows = cpu_row_major(left->type);
     Order by_columns = cpu_order_first(&by_rows, type_axis_mask(left->type, left->type->rank - 2));
-    cpu_as_tile(k, left, &d->left);
-    bool transposed = !s->word_bits && !d->left.rows && cpu_same_order(&d->left.order, &by_columns, by_rows.bits);
-    bool has_long_rows = !d->left.rows || d->left.row_bits >= s->depth_bits;
-    if (!transposed && !(has_long_rows && cpu_same_order(&d->left.order, &by_rows, s->depth_bits)))
-        d->left = copy_in_order(k, &d->left, &by_rows);
+    Tile source;
+    cpu_as_tile(k, left, &source);
+    bool transposed = !s->word_bits && !source.rows && cpu_same_order(&source.order, &by_columns, by_rows.bits);
+    bool rows_serve = source.row_bits >= s->depth_bits && !kept && s->column_bits - s->panel_bits < MANY_PANELS_BITS;
+    bool serves =
+        transposed || ((!source.rows || rows_serve) && cpu_same_order(&source.order, &by_rows, s->depth_bits));
     d->step_stride = (int64_t)scalar_bytes(d->sum) << (transposed ? s->row_bits : 0);
+    bool moves = !serves || d->factor == TY_I8;
+    d->left = moves ? room_for_left(d, serves ? &source.order : &by_rows) : source;
+    if (!moves && !kept)
+        return;
+    if (!moves)
+        d->left.borrowed = choose(k->e, kept->uses_slot, kept->slot, cpu_tile_start(k, &source));
+    Detour needed = cpu_only_if(k, !kept ? emit_const(k->e, TY_I1, 1) : moves ? kept->is_missing : kept->fills);
+    if (!serves || !moves)
+        cpu_transpose(k, &d->left, &source, NULL);
     if (d->factor == TY_I8)
-        bias_left(d);
+        bias_left(d, &d->left, serves ? &source : &d->left);
+    cpu_end_only_if(k, &needed);
 }
 
 void dot_arrange_right(Dot *d) {
     Cpu *k = d->k;
     const Tile *stored = k->tiles[d->op->operands[1]->id];
     Order order = cpu_panel_order(k, d->op);
-    if (stored && !stored->rows && !stored->borrowed && cpu_same_order(&stored->order, &order, order.bits)) {
+    if (stored && !d->kept[1] && !stored->rows && !stored->borrowed &&
+        cpu_same_order(&stored->order, &order, order.bits)) {
         d->right = stored;
     } else {
         order.bits = d->shape.panel_bits + d->shape.depth_bits;
@@ -136,22 +153,40 @@ static void evaluate_panel(const Dot *d, Place part) {
     cpu_end_loop(k);
 }
 
-/* Each panel is made just before its use, so it never leaves the first cache. */
-Reg dot_make_panel(const Dot *d) {
+static void fill_panel(const Dot *d, const Place *part) {
+    Tile source;
+    if (cpu_as_tile(d->k, d->op->operands[1], &source) && source.order.bits &&
+        source.order.at[0] >= d->shape.column_bits)
+        cpu_transpose(d->k, d->panel, &source, part);
+    else if (d->shape.word_bits)
+        pack_words(d, *part);
+    else
+        evaluate_panel(d, *part);
+}
+
+/* Each panel is made just before its use, so it never leaves the first cache. A slot gets even those of padding, which
+ * a later program may need. */
+Reg dot_make_panel(const Dot *d, Reg is_needed) {
     Cpu *k = d->k;
     const Shape *s = &d->shape;
-    Value *right = d->op->operands[1];
+    const Kept *kept = d->kept[1];
     Place part = {0};
     dot_bind_bits(&part, s->panel_bits, s->column_bits, d->columns);
-    dot_bind_bits(&part, s->column_bits + s->depth_bits, type_index_bits(right->type), d->batch);
+    dot_bind_bits(&part, s->column_bits + s->depth_bits, type_index_bits(d->op->operands[1]->type), d->batch);
     if (d->right)
         return cpu_tile_address(k, d->right, &part);
-    Tile source;
-    if (cpu_as_tile(k, right, &source) && source.order.bits && source.order.at[0] >= s->column_bits)
-        cpu_transpose(k, d->panel, &source, &part);
-    else if (s->word_bits)
-        pack_words(d, part);
-    else
-        evaluate_panel(d, part);
-    return cpu_tile_start(k, d->panel);
+    Tile panel = *d->panel;
+    if (kept) {
+        Tile slot = {.scalar = d->factor, .order = cpu_panel_order(k, d->op), .borrowed = kept->slot};
+        panel.borrowed = choose(k->e, kept->uses_slot, cpu_tile_address(k, &slot, &part), cpu_tile_start(k, &panel));
+        is_needed = binary(k->e, LLVMOr, kept->fills, cpu_both(k, kept->is_missing, is_needed));
+        k->needed_if = kept->is_missing;
+    }
+    Dot filling = *d;
+    filling.panel = &panel;
+    Branch needed = cpu_if(k, is_needed, ODDS_EVEN);
+    fill_panel(&filling, &part);
+    cpu_end_if(k, &needed);
+    k->needed_if = NULL;
+    return cpu_tile_start(k, &panel);
 }

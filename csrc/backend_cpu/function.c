@@ -80,11 +80,13 @@ Cpu cpu_analyze(Compile *c) {
              .ends = NEW_ARRAY(s, int, c->op_count),
              .shares = NEW_ARRAY(s, Interval, c->op_count),
              .stencils = NEW_ARRAY(s, Reg, c->op_count),
+             .serves = NEW_ARRAY(s, const Kept *, c->op_count),
              .exits = NEW_ARRAY(s, struct Landing *, c->op_count),
              .nexts = NEW_ARRAY(s, struct Landing *, c->op_count),
              .users = ir_users(c),
              .facts = facts_find(c)};
     cpu_find_usage(&k);
+    cpu_find_kept(&k);
     return k;
 }
 
@@ -97,6 +99,7 @@ void cpu_lower_kernel(Emit *e) {
     k.needs.flags = takes_time(k.c) ? NEEDS_TIME : 0;
     k.needs.written = find_written_roots(&k);
     k.needs.zeroed_bytes = cpu_find_streams(&k);
+    cpu_make_room_for_kept(&k);
     begin_function(&k);
     cpu_lower_body(&k);
     LLVMBuildRetVoid(e->b);

@@ -21,6 +21,7 @@ static const Symbol own_symbols[] = {
     SYMBOL(tilepy_wait),
     SYMBOL(tilepy_lock),
     SYMBOL(tilepy_unlock),
+    SYMBOL(tilepy_find_slot),
     SYMBOL(tilepy_clock),
     SYMBOL(tilepy_worker_number),
     /* What LLVM calls where the processor lacks an instruction. */

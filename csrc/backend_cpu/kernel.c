@@ -126,6 +126,7 @@ static void lower_for(Cpu *k, Op *loop) {
     LLVMPositionBuilderAtEnd(e->b, head->block);
     k->scalars[body->args[0]->id] = emit_phi(e, start, before);
     land(k, head);
+    cpu_look_up_kept(k, body);
     lower_region(k, body);
     land(k, after);
 }
@@ -146,7 +147,7 @@ static void next_index(Cpu *k, const Op *loop) {
     LLVMBuildCondBr(e->b, more, k->nexts[loop->id]->block, k->exits[loop->id]->block);
 }
 
-static bool watches_memory(const Op *loop) {
+bool cpu_watches_memory(const Op *loop) {
     FOR_OPS_DEEP (op, loop)
         if (op->code == OP_ATOMIC || op->code == OP_CAS ||
             (op->code == OP_LOAD && (op->attr[ATTR_VOLATILE] || op->attr[ATTR_CACHE] != CACHE_DEFAULT)))
@@ -157,7 +158,7 @@ static bool watches_memory(const Op *loop) {
 /* A `while` loop may never end, or only once another program has run. */
 static void let_others_in(Cpu *k, const Op *loop) {
     Emit *e = k->e;
-    if (watches_memory(loop)) {
+    if (cpu_watches_memory(loop)) {
         k->needs.flags |= NEEDS_PEERS;
         emit_call(e, "tilepy_wait", e->none, 1, &k->worker);
         return;
@@ -264,7 +265,10 @@ static void lower_ops_before(Cpu *k, Region *region, const Op *end) {
         k->now = k->starts[op->id];
         emit_locate(k->e, op->loc);
         cpu_release_buffers(k);
-        lower_op(k, op);
+        if (k->serves[op->id])
+            cpu_lower_servant(k, op, lower_op);
+        else
+            lower_op(k, op);
     }
 }
 

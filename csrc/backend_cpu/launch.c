@@ -179,6 +179,8 @@ static void work(Team *team, int number, Pace *pace) {
     Worker *outer = faults_watch(&worker);
     run_guarded(&worker, scratch->room, pace);
     faults_watch(outer);
+    if (!number && worker.tallies[0].named)
+        slots_remember(&worker);
     if (team->programs > 1)
         atomic_thread_fence(memory_order_seq_cst); /* stores that bypass the caches need it */
     return_scratch(scratch);

@@ -123,6 +123,18 @@ void cpu_end_if(Cpu *k, Branch *branch) {
     continue_in(k, end);
 }
 
+Detour cpu_only_if(Cpu *k, Reg condition) {
+    Detour detour = {cpu_if(k, condition, ODDS_EVEN), NULL};
+    detour.scope = k->scope;
+    k->scope = NULL;
+    return detour;
+}
+
+void cpu_end_only_if(Cpu *k, Detour *detour) {
+    k->scope = detour->scope;
+    cpu_end_if(k, &detour->branch);
+}
+
 /* ---- Lane by lane ---- */
 
 Lanes cpu_each_lane(Cpu *k, Reg mask, int lanes) {

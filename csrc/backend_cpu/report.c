@@ -20,6 +20,10 @@ static void report_dot(Cpu *k, const Op *dot) {
     compile_remark(k->c, dot->loc, "dot: multiplies %s, with %d by %d sums in registers",
                    scalar_name(dot->operands[0]->type->scalar), MIN(shape.block_rows, 1 << shape.row_bits),
                    1 << shape.panel_bits);
+    for (int side = 0; side < 2; side++)
+        if (cpu_kept_factor(k, dot, side))
+            compile_remark(k->c, dot->loc, "dot: a thread keeps the %s factor, packed, for its later programs",
+                           side ? "right" : "left");
 }
 
 void pass_cpu_report(Compile *c) {

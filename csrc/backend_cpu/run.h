@@ -9,6 +9,7 @@ typedef struct CpuKernel {
     CpuEntry *entry;
     CpuNeeds needs;
     _Atomic int64_t program_nanoseconds; /* in the last launch; 0 before the first */
+    _Atomic unsigned paying_factors;     /* likewise; see slots.c */
     void *library;
 } CpuKernel;
 

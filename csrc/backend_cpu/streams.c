@@ -19,7 +19,7 @@ enum {
     HISTORY_WORDS
 };                                                                               /* AHEAD: the distance used */
 enum { SMALLEST_BYTES = 256, NEAR_BYTES = 16 << 10, LARGEST_BYTES = 128 << 10 }; /* near: fits the first cache */
-enum { MOST_STREAMS = 8, MOST_PER_TRIP = 8, FRACTION_BITS = 16, SHARES = 8, ROWS_AHEAD = 2 };
+enum { MOST_STREAMS = 8, FEW_PER_TRIP = 4, MOST_PER_TRIP = 8, FRACTION_BITS = 16, SHARES = 8, ROWS_AHEAD = 2 };
 
 typedef struct Stream {
     const Op *access;
@@ -188,11 +188,9 @@ static int group_bits_for(int64_t lines, int64_t trips) {
     return MIN(log2_ceil((uint64_t)((lines + trips - 1) / trips)), log2_ceil(MOST_PER_TRIP));
 }
 
-static void prefetch_share(Cpu *k, const Stream *stream, Interval share, Reg trip, int64_t trips) {
+static void prefetch_share(Cpu *k, const Stream *stream, Reg ahead, Reg trip, int64_t trips) {
     Emit *e = k->e;
-    Excursion excursion = cpu_step_out(k, false);
-    Reg ahead = displacement(k, stream);
-    cpu_come_back(k, excursion);
+    Interval share = k->shares[k->ops.at[k->now]->id];
     int bits = stream->row_bits + stream->line_bits;
     int group_bits = group_bits_for((share.most - share.least) << bits, trips * SHARES);
     int64_t unit = ((int64_t)1 << (bits - group_bits + FRACTION_BITS)) / SHARES;
@@ -218,14 +216,52 @@ static Reg count_trips(Cpu *k, int64_t *trips) {
     return trip;
 }
 
+/* Those that make this kept factor, or no kept factor. */
+static void prefetch_streams(Cpu *k, const Kept *kept, const Reg *displacements, Reg trip, int64_t trips) {
+    for (int i = 0; i < k->streams.count; i++)
+        if (displacements[i] && k->serves[k->streams.at[i]->access->id] == kept)
+            prefetch_share(k, k->streams.at[i], displacements[i], trip, trips);
+}
+
+/* A factor that was found in its slot is likely to be followed by that of the next slot. */
+static void prefetch_kept(Cpu *k, const Kept *kept, const Reg *displacements, Reg trip, int64_t trips) {
+    Branch missing = cpu_if(k, kept->is_missing, ODDS_EVEN);
+    prefetch_streams(k, kept, displacements, trip, trips);
+    cpu_else(k, &missing);
+    Stream slot = {.line_bits = log2_ceil((uint64_t)kept->bytes / CACHE_LINE)};
+    if (kept->bytes <= LARGEST_BYTES)
+        prefetch_share(k, &slot, LLVMBuildPtrToInt(k->e->b, kept->next_slot, k->e->i64, ""), trip, trips);
+    cpu_end_if(k, &missing);
+}
+
 void cpu_prefetch(Cpu *k) {
     const Op *op = k->ops.at[k->now];
     Interval share = k->shares[op->id];
+    if (share.most <= share.least)
+        return;
     int64_t trips = 0;
-    Reg trip = share.most > share.least ? count_trips(k, &trips) : NULL;
-    for (int i = 0; trip && i < k->streams.count; i++)
+    Reg trip = count_trips(k, &trips), *displacements = NEW_ARRAY(&k->c->s, Reg, k->streams.count);
+    Excursion excursion = cpu_step_out(k, false);
+    for (int i = 0; i < k->streams.count; i++)
         if (k->streams.at[i]->access->parent == op->parent)
-            prefetch_share(k, k->streams.at[i], share, trip, trips);
+            displacements[i] = displacement(k, k->streams.at[i]);
+    cpu_come_back(k, excursion);
+    prefetch_streams(k, NULL, displacements, trip, trips);
+    for (int i = 0; i < k->kept.count; i++)
+        if (k->kept.at[i]->dot->parent == op->parent)
+            prefetch_kept(k, k->kept.at[i], displacements, trip, trips);
+}
+
+bool cpu_prefetch_is_sparse(const Cpu *k, int64_t trips) {
+    const Op *op = k->ops.at[k->now];
+    int64_t most = 0;
+    for (int i = 0; i < k->streams.count; i++)
+        if (k->streams.at[i]->access->parent == op->parent)
+            most = MAX(most, (int64_t)1 << (k->streams.at[i]->row_bits + k->streams.at[i]->line_bits));
+    for (int i = 0; i < k->kept.count; i++)
+        if (k->kept.at[i]->dot->parent == op->parent)
+            most = MAX(most, k->kept.at[i]->bytes / CACHE_LINE);
+    return most * (k->shares[op->id].most - k->shares[op->id].least) <= trips * SHARES * FEW_PER_TRIP;
 }
 
 /* ---- Within one access ---- */

@@ -27,6 +27,11 @@ typedef struct Team {
     atomic_int joined;
 } Team;
 
+/* Of the keys of a kept factor: those that were new, and those that were not. */
+typedef struct Tally {
+    int64_t named, found;
+} Tally;
+
 struct Worker {
     Team *team;
     int number; /* 0 for the launching thread */
@@ -34,6 +39,7 @@ struct Worker {
     atomic_uint *lock; /* the one that it holds, or NULL */
     uint32_t waits;
     int64_t waited_at;
+    Tally tallies[MOST_KEPT];
     sigjmp_buf exit;
 };
 
@@ -60,6 +66,10 @@ void pool_add_extra(Team *team);
 
 /* While a thread has a worker, a bad address ends the launch and not the process. Returns the worker before. */
 Worker *faults_watch(Worker *worker);
+
+/* ---- slots.c ---- */
+
+void slots_remember(const Worker *worker); /* what paid, for the next launch */
 
 /* ---- services.c ---- */
 

@@ -149,11 +149,14 @@ static const Tile *transposed_copy(Cpu *k, const Tile *tile, const Place *place)
     struct {
         const Tile *tile;
         uint64_t lanes;
-    } key = {tile, cpu_lane_mask(place)};
+        Reg needed_if;
+    } key = {tile, cpu_lane_mask(place), k->needed_if};
     Tile **copy = (Tile **)map_slot(&k->c->s, &excursion.loop->values, &key, sizeof key);
     if (!*copy) {
         *copy = cpu_new_tile(k, tile->scalar, &order, k->ends[k->ops.at[k->now]->id]);
+        Detour needed = cpu_only_if(k, k->needed_if ? k->needed_if : emit_const(k->e, TY_I1, 1));
         cpu_transpose(k, *copy, tile, NULL);
+        cpu_end_only_if(k, &needed);
     }
     cpu_come_back(k, excursion);
     return *copy;
