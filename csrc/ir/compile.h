@@ -57,6 +57,7 @@ static inline bool target_is_amd(const Target *target) {
     X(WGMMA, "wgmma")                                                                                                  \
     X(REALIGN, "realign") /* vector accesses for rows that start unaligned */                                          \
     X(BATCHES, "batches") /* of trips whose loads start together */                                                    \
+    X(APART, "apart")     /* guards that two arguments share no memory, in place of a barrier or a reload */           \
     X(COMPACT, "compact") /* repeated values are loaded once */                                                        \
     X(PREPARE, "prepare") /* the producer makes operands in its registers */                                           \
     X(PREFETCH, "prefetch")                                                                                            \

@@ -3,6 +3,7 @@
  * own accesses. The set of accesses since the last barrier only grows around a loop, so the search ends. */
 #include "ir/layout.h"
 #include "passes/flow.h"
+#include "passes/guards.h"
 #include "passes/homes.h"
 #include "passes/passes.h"
 #include "passes/realign.h"
@@ -92,16 +93,32 @@ static bool same_homes(const Site *x, const Site *y, bool earlier_trip) {
            (!layout_copy_bits(x->op->layout) || (x->writes && y->writes));
 }
 
+static bool commute(const Barriers *b, const Op *x, const Op *y) {
+    return is_blind_atomic(b, x) && is_blind_atomic(b, y) && x->attr[ATTR_ATOMIC_KIND] == y->attr[ATTR_ATOMIC_KIND];
+}
+
+/* Two arguments may be views of one array, and tiles of one size then keep their order position by position. That takes
+ * a barrier unless one thread has a position in both, or the launch finds the arguments apart. A copy into a ring has
+ * long arrived when a later store comes. */
+static bool views_conflict(const Barriers *b, const Site *earlier, const Site *later) {
+    const Op *x = earlier->op, *y = later->op;
+    if (earlier->area || later->area || (!earlier->writes && !later->writes) || earlier->roots & later->roots ||
+        x->code == OP_COPY_ASYNC || commute(b, x, y) ||
+        type_elements(x->operands[0]->type) != type_elements(y->operands[0]->type))
+        return false;
+    bool one_thread = x->layout == y->layout && !access_is_realigned(x, x->layout) &&
+                      !access_is_realigned(y, y->layout) &&
+                      ((earlier->writes && later->writes) || (x->layout && !layout_copy_bits(x->layout)));
+    return !one_thread && !guards_require_apart(b->c, FEATURE_APART, earlier->roots, later->roots);
+}
+
 static bool conflict(const Barriers *b, const Site *earlier, const Site *later, bool earlier_trip) {
     if ((!earlier->writes && !later->writes) || !earlier->area != !later->area)
         return false;
     const Op *x = earlier->op, *y = later->op;
-    if (!later->area) {
-        bool commute =
-            is_blind_atomic(b, x) && is_blind_atomic(b, y) && x->attr[ATTR_ATOMIC_KIND] == y->attr[ATTR_ATOMIC_KIND];
-        return earlier->roots & later->roots && !commute && !same_threads(x, y, earlier_trip) &&
+    if (!later->area)
+        return earlier->roots & later->roots && !commute(b, x, y) && !same_threads(x, y, earlier_trip) &&
                !same_homes(earlier, later, earlier_trip);
-    }
     if (earlier->area == later->area &&
         (y->code == OP_BOX_STORE || (later->area != y && later->area->attr[ALLOC_RING])))
         return false;
@@ -140,6 +157,10 @@ static void order_before(Barriers *b, Op *op, Pending pending) {
                 conflict(b, &b->sites.at[j], &b->sites.at[i], pending[j] & EARLIER_TRIP))
                 meets = true, fence |= b->sites.at[i].asynchronous;
     }
+    for (int j = 0; j < b->sites.count && !meets; j++)
+        if (pending[j] & SINCE_BARRIER && !(op->region_count && ir_contains(op, b->sites.at[j].op)))
+            for (int i = own.first; i < own.last && !meets; i++)
+                meets = views_conflict(b, &b->sites.at[j], &b->sites.at[i]);
     if (meets) {
         Builder before = ir_before(b->c, op);
         Op *barrier = op->prev && op->prev->code == OP_BARRIER ? op->prev : ir_create(&before, OP_BARRIER, 0, NULL);

@@ -18,7 +18,6 @@ typedef struct Batching {
     Compile *c;
     const OpList *users;
     const Roots *roots;
-    Facts *facts; /* found when first needed */
 } Batching;
 
 static int registers_of(const Value *value) {
@@ -44,14 +43,8 @@ static bool can_run_ahead(const Batching *b, const Op *loop, const Op *load, Roo
     return !load->attr[ATTR_REALIGN] && slice_add(&slice, loop, load->results[0], b->roots, written);
 }
 
-/* Loads will pass stores, so one array must not be given for both. */
-static bool require_different_arrays(Batching *b, Roots read, Roots written) {
-    b->facts = b->facts ? b->facts : facts_find(b->c);
-    return guards_require_apart(b->facts, FEATURE_BATCHES, read, written);
-}
-
 /* 0 if the loop stays as it is. */
-static int trips_in_batch(Batching *b, const Op *loop) {
+static int trips_in_batch(const Batching *b, const Op *loop) {
     int work = flow_is_plain_loop(loop) && loop_stages(b->c, loop) > 1 ? work_of(loop) : 0, words = 0;
     if (!work || work > MOST_WORK / FEWEST_TRIPS)
         return 0;
@@ -69,7 +62,10 @@ static int trips_in_batch(Batching *b, const Op *loop) {
     int trips = MOST_TRIPS;
     while (trips * words > MOST_WORDS || trips * work > MOST_WORK)
         trips /= 2;
-    return words && trips >= FEWEST_TRIPS && (!written || require_different_arrays(b, read, written)) ? trips : 0;
+    /* Loads will pass stores, so one array must not be given for both. */
+    return words && trips >= FEWEST_TRIPS && (!written || guards_require_apart(b->c, FEATURE_BATCHES, read, written))
+               ? trips
+               : 0;
 }
 
 static void mark_operands(const Op *op, const Region *body, bool *needed) {
@@ -102,7 +98,7 @@ static void put_loads_first(Compile *c, Op *loop) {
 void pass_batches(Compile *c) {
     if (!feature_on(c, FEATURE_BATCHES) || !flow_contains(c->kernel, OP_FOR))
         return;
-    Batching b = {c, ir_users(c), roots_find(c), NULL};
+    Batching b = {c, ir_users(c), roots_find(c)};
     OpList loops = {0};
     FOR_OPS_DEEP (op, c->kernel)
         if (op->code == OP_FOR && !op->attr[FOR_UNROLL] && (op->attr[FOR_UNROLL] = trips_in_batch(&b, op)))

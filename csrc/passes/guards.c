@@ -7,9 +7,12 @@ enum { MOST_VISITS = 4 * MAX_PLAN_NODES };
 /* A value that cannot be translated is replaced by its proved range, unless that is so wide that guards would fail. */
 enum { USEFUL_BOUND = 1 << 16 };
 
-Guards guards_begin(Facts *facts) {
-    Compile *c = facts_compile(facts);
+static Guards begin(Compile *c, Facts *facts) {
     return (Guards){c, facts, c->plan.node_count, c->plan.guard_count, c->plan.map_count, {0}, 0};
+}
+
+Guards guards_begin(Facts *facts) {
+    return begin(facts_compile(facts), facts);
 }
 
 void guards_undo(Guards *g) {
@@ -20,7 +23,7 @@ void guards_undo(Guards *g) {
     plan->node_count = g->node_count;
     plan->guard_count = g->guard_count;
     plan->map_count = g->map_count;
-    *g = guards_begin(g->facts);
+    *g = begin(g->c, g->facts);
 }
 
 static int intern(Guards *g, PlanOp op, int bits, int x, int y, int64_t value) {
@@ -257,14 +260,13 @@ bool guards_require_no_wrap(Guards *g, Feature feature, Value *value) {
     return true;
 }
 
-bool guards_require_apart(Facts *facts, Feature feature, Roots read, Roots written) {
-    Guards g = guards_begin(facts);
-    const Region *body = g.c->kernel->regions[0];
+bool guards_require_apart(Compile *c, Feature feature, Roots read, Roots written) {
+    Guards g = begin(c, NULL);
     bool holds = !((read | written) >> 63) && !(read & written);
     for (Roots from = read; holds && from; from &= from - 1)
         for (Roots to = written; holds && to; to &= to - 1) {
-            int x = guards_value(&g, body->args[__builtin_ctzll(from)]);
-            int y = guards_value(&g, body->args[__builtin_ctzll(to)]);
+            int x = intern(&g, PLAN_PARAM, 64, 0, 0, MIN(__builtin_ctzll(from), __builtin_ctzll(to)));
+            int y = intern(&g, PLAN_PARAM, 64, 0, 0, MAX(__builtin_ctzll(from), __builtin_ctzll(to)));
             holds = guards_require(&g, feature, guards_node(&g, PLAN_APART, x, y), 1, 1);
         }
     if (!holds)

@@ -36,6 +36,6 @@ bool guards_require_multiple(Guards *g, Feature feature, int node, int64_t of);
 bool guards_require_natural(Guards *g, Feature feature, Value *value);
 bool guards_require_no_wrap(Guards *g, Feature feature, Value *value); /* in the sums and products that make it */
 /* No array of `read` overlaps one of `written`. This is a whole attempt, and adds nothing if it fails. */
-bool guards_require_apart(Facts *facts, Feature feature, Roots read, Roots written);
+bool guards_require_apart(Compile *c, Feature feature, Roots read, Roots written);
 
 #endif

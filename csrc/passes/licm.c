@@ -1,5 +1,6 @@
 /* Moves what does not change between trips out of loops, innermost first. No pure op traps, so one may run although its
  * loop or branch would not; a load gets the condition that the loop runs into its mask. */
+#include "passes/guards.h"
 #include "passes/passes.h"
 #include "passes/roots.h"
 
@@ -85,8 +86,8 @@ static Roots roots_of(Hoister *h, Value *pointer) {
     return h->roots[pointer->id];
 }
 
-/* Whether the op keeps every load of the loop in it. A write to one place on each trip may feed a load from that place
- * through a second argument that names the same array, so it counts although the roots differ. */
+/* Whether the op keeps every load of the loop in it. A write to one place on each trip is there to be read, perhaps
+ * through a second argument of which the launch knows too little, so it counts although the roots differ. */
 static bool pins_loads(const Hoister *h, const Op *op) {
     if (op->region_count || op_is(op, PURE | TERMINATOR) || op->code == OP_ASSUME)
         return false;
@@ -95,12 +96,15 @@ static bool pins_loads(const Hoister *h, const Op *op) {
     return ir_effects(op) & (WRITES | EFFECT);
 }
 
+/* The last test before the load moves, as it may leave guards. */
 static bool may_be_written(Hoister *h, const Op *load) {
-    FOR_OPS_DEEP (op, h->loop)
-        if (pins_loads(h, op) || (op_is(op, WRITES) && roots_of(h, op->operands[ACCESS_POINTER]) &
-                                                           roots_of(h, load->operands[ACCESS_POINTER])))
+    Roots written = 0;
+    FOR_OPS_DEEP (op, h->loop) {
+        if (pins_loads(h, op))
             return true;
-    return false;
+        written |= op_is(op, WRITES) ? roots_of(h, op->operands[ACCESS_POINTER]) : 0;
+    }
+    return written && !guards_require_apart(h->c, FEATURE_APART, roots_of(h, load->operands[ACCESS_POINTER]), written);
 }
 
 static Value *runs_at_all(Builder *b, const Op *loop) {

@@ -242,8 +242,7 @@ static bool may_pass_stores(Rings *r, const Op *load) {
     Roots written = flow_written(loop, r->roots, r->users);
     if (!written)
         return true;
-    r->facts = r->facts ? r->facts : facts_find(r->c);
-    return guards_require_apart(r->facts, FEATURE_PIPELINE, r->roots[load->operands[ACCESS_POINTER]->id], written);
+    return guards_require_apart(r->c, FEATURE_PIPELINE, r->roots[load->operands[ACCESS_POINTER]->id], written);
 }
 
 static void consider(Rings *r, Op *load) {

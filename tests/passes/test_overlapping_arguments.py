@@ -1,0 +1,68 @@
+"""Two arguments that share memory: tiles of one shape keep the order of the source, position by position."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import tilepy
+import tilepy.language as tl
+from support import dev, host
+
+
+@tilepy.jit
+def from_first_row(src, dst, n, N: tl.constexpr):
+    col = tl.arange(0, N)
+    for t in range(n):
+        tl.store(dst + t * N + col, tl.load(src + col) + 1)
+
+
+@pytest.mark.parametrize("width", [1, 32, 512])
+def test_a_load_leaves_a_loop_only_if_the_arrays_are_apart(width):
+    x, y = dev(np.zeros((3, width), np.int32)), dev(np.zeros((3, width), np.int32))
+    fast = from_first_row[(1,)](x, y, 3, width)
+    assert fast.asm["ttir"].index("= load") < fast.asm["ttir"].index("for ") and not fast.metadata.disabled
+    assert_array_equal(host(y), 1)
+    from_first_row[(1,)](x, x, 3, width)
+    assert_array_equal(host(x), np.array([1, 2, 2]).repeat(width).reshape(3, width))
+
+
+@tilepy.jit
+def next_rows(src, dst, n, width, N: tl.constexpr):
+    col = tl.arange(0, N)
+    for t in range(n):
+        row = tl.load(src + t * width + col, col < width)
+        tl.store(dst + (t + 1) * width + col, row + 1, col < width)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float16])
+def test_rows_of_odd_width_whose_stores_other_threads_make(dtype):
+    x = dev(np.zeros((6, 8191), dtype))
+    next_rows[(1,)](x, x, 5, 8191, 8192)
+    assert_array_equal(host(x), np.arange(6).repeat(8191).reshape(6, 8191))
+
+
+@tilepy.jit
+def count_up(src, dst, out, n, N: tl.constexpr):
+    row, col = tl.arange(0, N)[:, None], tl.arange(0, 512)[None, :]
+    for t in range(n):
+        counts = tl.load(src + row)
+        tl.store(dst + row, counts + 1)
+        tl.store(out + (t * N + row) * 512 + col, counts + col * 0)
+
+
+@pytest.mark.parametrize("size", [1, 4])
+def test_a_small_tile_that_all_warps_load_and_one_stores(size):
+    counts, out = dev(np.zeros(size, np.int32)), dev(np.zeros((5, size, 512), np.int32))
+    count_up[(1,)](counts, counts, out, 5, size)
+    assert_array_equal(host(out), np.arange(5).repeat(size * 512).reshape(5, size, 512))
+
+
+def test_an_update_in_place_by_the_same_threads_needs_no_guard():
+    @tilepy.jit
+    def kernel(src, dst):
+        col = tl.arange(0, 1024)
+        tl.store(dst + col, tl.load(src + col) + 1)
+
+    x = dev(np.zeros(1024, np.float32))
+    assert kernel[(1,)](x, x).metadata.guards == 0
+    assert_array_equal(host(x), 1)
