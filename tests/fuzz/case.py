@@ -1,6 +1,7 @@
 """One kernel with all that is needed to run it again."""
 
 import dataclasses
+import functools
 import json
 import re
 
@@ -33,6 +34,18 @@ def with_items(x, index, value):
     y[index] = value
     return y
 """,
+    "between": """
+def between(low, x, high):
+    return low <= x < high
+""",
+    "among": """
+def among(x):
+    return x in (1, 2, -3) or not x
+""",
+    "either": """
+def either(x, y):
+    return (x or y) + (x and y)
+""",
     "multiply": """
 def multiply(a, b):
     return a * b
@@ -64,20 +77,28 @@ class Case:
     target: str
     options: dict = dataclasses.field(default_factory=dict)  # of the launch, apart from the two above
     checked: bool = False  # with TILEPY_CHECK, which must not find fault with it
+    views: dict = dataclasses.field(default_factory=dict)  # name: (buffer, the element at which it starts)
+
+    @functools.cached_property
+    def words(self):
+        return set(re.findall(r"\w+", self.body))
 
     def parameters(self):
-        used = set(re.findall(r"\w+", self.body))
-        return [name for name in (*self.buffers, *self.scalars) if name in used]
+        return [name for name in (*self.buffers, *self.views, *self.scalars) if name in self.words]
+
+    def used_buffers(self):
+        viewed = {buffer for name, (buffer, _) in self.views.items() if name in self.words}
+        return [name for name in self.buffers if name in self.words or name in viewed]
 
     def source(self):
-        helpers = [f"@jit{text}\n" for name, text in HELPERS.items() if re.search(rf"\b{name}\b", self.body)]
+        helpers = [f"@jit{text}\n" for name, text in HELPERS.items() if name in self.words]
         lines = "".join(f"    {line}\n" for line in self.body.splitlines())
         return f"{''.join(helpers)}@jit\ndef kernel({', '.join(self.parameters())}):\n{lines}"
 
     def dumps(self):
         """The body, after a comment that holds the rest."""
-        fields, used = dataclasses.asdict(self), self.parameters()
-        for table in ("scalars", "buffers"):
+        fields, used = dataclasses.asdict(self), self.parameters() + self.used_buffers()
+        for table in ("scalars", "buffers", "views"):
             fields[table] = {name: value for name, value in fields[table].items() if name in used}
         body = fields.pop("body")
         return f"# {json.dumps(fields)}\n{body}\n"

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import re
+import types
 from unittest import mock
 
 import numpy as np
@@ -21,7 +22,7 @@ PATHS = {
     "cp.async": r"copy_async",
     "TMA load": r"box_load",
     "TMA store": r"box_store",
-    "roles": r"\broles\b",
+    "roles": r"roles\b",
     "persistent": r"persistent=1",
     "cluster": r"cluster=",
     "spread": r"spread=",
@@ -51,8 +52,14 @@ class Outcome:
 class View:
     """Part of a device array."""
 
-    def __init__(self, address, dtype):
-        self.address, self.dtype = address, dtype
+    def __init__(self, address, dtype, size):
+        self.address, self.dtype, self.size = address, dtype, size
+
+    def __getitem__(self, rest):
+        """As an array that tells its length, or the launch could not know what it overlaps."""
+        data = self.address + rest.start * self.dtype.itemsize, False
+        interface = {"data": data, "shape": (self.size - rest.start,), "typestr": self.dtype.str, "version": 3}
+        return types.SimpleNamespace(__cuda_array_interface__=interface)
 
     def data_ptr(self):
         return self.address
@@ -87,7 +94,9 @@ class DeviceMemory:
             image[place] = arrays[name].view(np.uint8)
         self.whole = tilepy.to_device(image, device)
         base = self.whole.data_ptr()
-        self.arguments = {name: View(base + place.start, dtype) for name, (place, dtype) in self.places.items()}
+        self.arguments = {
+            name: View(base + place.start, dtype, arrays[name].size) for name, (place, dtype) in self.places.items()
+        }
 
     def read(self):
         image, arrays = self.whole.numpy(), {}
@@ -103,7 +112,8 @@ def launch(case, buffers):
     arrays = {name: buffer.initial(buffer.data.size) for name, buffer in buffers.items()}
     shifts = {name: case.buffers[name][1] for name in arrays}
     memory = DeviceMemory(arrays, shifts, case.target) if case.target in ("cuda", "hip") else HostMemory(arrays, shifts)
-    values = case.scalars | memory.arguments
+    views = {name: memory.arguments[whole][start:] for name, (whole, start) in case.views.items() if name in case.words}
+    values = case.scalars | memory.arguments | views
     kernel = tilepy.from_source(case.source(), "kernel", {"jit": tilepy.jit})
     options = {"num_warps": case.num_warps, "num_stages": case.num_stages} | case.options
     compiled = kernel[tuple(case.grid)](*[values[name] for name in case.parameters()], **options)
@@ -144,6 +154,7 @@ def check(case):
     except Exception as error:
         return Outcome("error", describe(error))
     differences = [text for name in buffers if (text := difference(name, buffers[name].data, results[name]))]
-    paths = tuple(path for path, sign in PATHS.items() if re.search(sign, compiled.asm.get("ttgir", "")))
+    laid_out = compiled.asm.get("ttgir", "")
+    paths = tuple(path for path, sign in PATHS.items() if re.search(sign, laid_out))
     remarks = frozenset(re.sub(r"\b[fi]?\d+\b|bf16|f8\w+", "N", remark.text)[:100] for remark in compiled.remarks)
     return Outcome("mismatch" if differences else "passed", "\n".join(differences), paths, remarks)

@@ -38,7 +38,8 @@ def inserted(shape, axis, size):
 class Expressions:
     def __init__(self, random, sizes):
         self.random, self.sizes = random, sizes
-        self.scalars, self.buffers = {}, {}
+        self.scalars, self.buffers, self.views = {}, {}, {}
+        self.debug = False  # whether it has assertions
         self.variables = []  # in scope
         self.largest = 1  # of the tiles, in elements
         self.in_place = False  # whether the kernel may write its inputs

@@ -10,13 +10,14 @@ from .case import Case
 from .expressions import MAX_ELEMENTS
 from .matmul import Matmul
 from .rows import Rows
-from .statements import Statements
+from .views import Views
+from .wordings import Wordings
 
-FAMILIES = {"statements": Statements, "matmul": Matmul, "attention": Attention, "recurrence": Recurrence, "rows": Rows}
-FAMILIES["boxes"] = Boxes
-WEIGHTS = (9, 3, 2, 1, 2, 3)
+FAMILIES = {"statements": Wordings, "matmul": Matmul, "attention": Attention, "recurrence": Recurrence, "rows": Rows}
+FAMILIES |= {"boxes": Boxes, "views": Views}
+WEIGHTS = (9, 3, 2, 1, 2, 3, 1.5)
 TARGETS = {"sm_90": 14, "sm_80": 3, "sm_89": 1, "sm_100": 1, "sm_120": 1}
-RARE_OPTIONS = ({"maxnreg": 128}, {"num_ctas": 2}, {"enable_fp_fusion": False}, {"launch_pdl": True})
+RARE_OPTIONS = ({"maxnreg": 128}, {"enable_fp_fusion": False}, {"launch_pdl": True})
 FEATURES = [name for name in _core.FEATURES if name != "barriers"]
 
 
@@ -24,6 +25,13 @@ def disabled_features(writer):
     """Without thrift, small kernels take the paths that pay only for large ones."""
     chosen = ["thrift"] * writer.chance(0.5) + writer.random.sample(FEATURES, writer.pick(0, 0, 0, 1, 2, 5))
     return ",".join(dict.fromkeys(chosen))
+
+
+def launch_options(writer):
+    options = dict(writer.pick(*RARE_OPTIONS)) if writer.chance(0.06) else {}
+    if writer.chance(0.15):
+        options["num_ctas"] = writer.pick(2, 2, 4)
+    return options | ({"debug": True} if writer.debug else {})
 
 
 def generate(seed, family=None, target=None):
@@ -35,11 +43,12 @@ def generate(seed, family=None, target=None):
         body=body,
         scalars=writer.scalars,
         buffers=writer.buffers,
+        views=writer.views,
         grid=writer.grid_shape(),
         num_warps=writer.warps(),
         num_stages=writer.pick(1, 2, 3, 3, 3, 4, 5),
         target=target or writer.weighted(TARGETS),
-        options=writer.pick(*RARE_OPTIONS) if writer.chance(0.08) else {},
+        options=launch_options(writer),
         checked=writer.chance(0.04) and writer.largest <= MAX_ELEMENTS,
         disabled=disabled_features(writer),
     )

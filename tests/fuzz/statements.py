@@ -405,7 +405,7 @@ class Statements(Expressions):
 
     def add_promises(self):
         """True ones, about arguments, at any top-level place."""
-        for name, value in list(self.scalars.items()) * self.chance(0.15):
+        for name, value in [item for item in self.scalars.items() if isinstance(item[1], int)] * self.chance(0.15):
             promises = [f"{name} >= {value - self.pick(0, 1, 100)}", f"{name} < {value + 1}", f"{name} == {value}"]
             promises.append(f"{name} % {min(value & -value or 8, 64)} == 0")
             places = [at for at, line in enumerate(self.lines) if not line.startswith((" ", "else"))]

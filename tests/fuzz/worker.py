@@ -1,6 +1,7 @@
 """Checks cases in a child process, so that a crash or a hang is an outcome like any other."""
 
 import contextlib
+import gc
 import multiprocessing
 import os
 import signal
@@ -12,6 +13,8 @@ CASES_FOR_ONE_PROCESS = 2000
 
 def serve(connection):
     os.setpgid(0, 0)  # out of reach of Ctrl-C, and so that its ptxas ends with it
+    gc.freeze()  # or each collection walks all that was imported
+    gc.set_threshold(50_000)
     while True:
         try:
             case = connection.recv()

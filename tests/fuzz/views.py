@@ -1,0 +1,82 @@
+"""Kernels whose arguments are views of one array: states that feed later steps, and updates in place. Tiles of one
+shape meet at the same positions, which needs no barrier; any other meeting gets one."""
+
+import contextlib
+import math
+
+from .expressions import Value
+from .statements import Statements
+from .tiles import DATA_BOUND, DTYPES
+
+SLOTS = 24  # tiles that one program may touch
+
+
+class Views(Statements):
+    def __init__(self, random):
+        super().__init__(random)
+        self.in_place, self.with_dots = False, False
+        self.dtype = self.pick("int32", "int32", "float32", "float16", "int8", "int64")
+        long_row = (self.pick(1024, 4096, 8192, 16384) // DTYPES[self.dtype].itemsize,)
+        self.shape = self.pick(self.any_shape(), self.any_shape(), long_row, (self.pick(16, 64), self.pick(16, 64)))
+        self.largest, self.grid = math.prod(self.shape), self.pick(1, 1, 2)
+        strides = self.strides(self.shape)
+        self.span = max([n * stride for n, stride in zip(self.shape, strides)], default=1) + self.pick(0, 0, 1, 16)
+        self.indices = [self.positions(self.shape, axis) for axis in range(len(self.shape))]
+        self.steps = [self.number(stride) for stride in strides]
+        whole = self.buffer("y", self.dtype)
+        self.views = {f"h{i}": (whole, self.pick(0, 0, 1, 2) * self.span) for i in range(self.pick(2, 2, 3))}
+
+    def dot(self, dtype, shape, depth):
+        return None  # loads near a dot may start early
+
+    def place(self, backwards=False):
+        counter = self.counters[-1]
+        slot = self.pick("0", "1", counter, counter, f"({counter} + 1)", f"{counter} % 2")
+        indices = [f"({n - 1} - {at})" if backwards else at for n, at in zip(self.shape, self.indices)]
+        places = "".join(f" + {at} * {step}" for at, step in zip(indices, self.steps))
+        return f"{self.pick(*self.views)} + (pid * {SLOTS} + {slot}) * {self.number(self.span)}{places}"
+
+    def live(self):
+        return f", {self.indices[-1]} < {self.limit(self.shape[-1])}" if self.shape and self.chance(0.3) else ""
+
+    @contextlib.contextmanager
+    def apart(self, needed):
+        if needed:
+            self.barrier()
+        yield
+        if needed:
+            self.barrier()
+
+    def read(self):
+        backwards, mask = self.chance(0.1), self.live()
+        with self.apart(backwards):
+            text = f"tl.load({self.place(backwards)}{mask}{mask and self.other(self.dtype)})"
+            return self.define(Value(text, self.dtype, self.shape, 4 * DATA_BOUND))
+
+    def write(self):
+        x = self.pick(*[x for x in self.variables if x.shape == self.shape][-3:] or [self.read()])
+        step = self.within(self.expression(self.dtype, self.part_of(self.shape), self.pick(0, 0, 1, 2)), DATA_BOUND)
+        text = f"({self.cast(self.within(x, 16), 'int32').text} + {step.text}.to(tl.int32) + 1) % 17"
+        with self.apart(backwards := self.chance(0.1)):
+            self.emit(f"tl.store({self.place(backwards)}, {text}{self.live()})")
+
+    def steps_of_a_loop(self):
+        index = self.name("i")
+        total = self.accumulator("int32", self.shape)
+        with self.nested(f"for {index} in range({self.number(self.pick(1, 2, 3, 5, 9, 17))}):"):
+            self.counters.append(index)
+            self.accesses()
+            self.emit(f"{total.text} += {self.expression('int32', self.shape, self.pick(0, 0, 1)).text}")
+
+    def accesses(self):
+        self.read()
+        for _ in range(self.pick(1, 1, 2, 3)):
+            with self.nested(f"if {self.condition()}:") if self.chance(0.1) else contextlib.nullcontext():
+                self.weighted({self.write: 5, self.read: 2, self.assignment: 1})()
+
+    def kernel(self):
+        for _ in range(self.pick(1, 1, 2)):
+            self.weighted({self.steps_of_a_loop: 2, self.accesses: 1})()
+        for variable in list(self.variables):
+            self.store(variable)
+        return "\n".join(self.lines)
