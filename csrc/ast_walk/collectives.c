@@ -1,5 +1,6 @@
 /* Builtins that combine or move elements across a tile. */
 #include "ast_walk/front.h"
+#include "passes/passes.h"
 
 /* The tensors of a tuple, or the one tensor, broadcast together. */
 static Val *need_inputs(Walk *w, Val *input) {
@@ -22,18 +23,39 @@ static Val *scalar_argument(Walk *w, Op *op, const DType *t) {
     return val_tensor(w, ir_add_argument(w->c, op->regions[0], type_scalar(w->c, t->scalar)), t);
 }
 
+static _Noreturn void refuse_in_region(Walk *w, const Op *op, const char *what) {
+    w->b.loc = op->loc;
+    fail(w, "the function that is applied to elements must only compute with scalars, but here it %s", what);
+}
+
+static const Op *find_tile(const Op *op) {
+    FOR_OPS_DEEP (inner, op)
+        for (int i = 0; i < inner->result_count + inner->operand_count; i++)
+            if ((i < inner->result_count ? inner->results[i] : inner->operands[i - inner->result_count])->type->rank)
+                return inner;
+    return NULL;
+}
+
 static void check_scalar_region(Walk *w, const Op *op) {
-    FOR_OPS_DEEP (inner, op) {
-        bool has_tile = false;
-        for (int i = 0; i < inner->result_count; i++)
-            has_tile |= inner->results[i]->type->rank > 0;
-        for (int i = 0; i < inner->operand_count; i++)
-            has_tile |= inner->operands[i]->type->rank > 0;
-        if (has_tile || op_is(inner, READS | WRITES | EFFECT)) {
-            w->b.loc = inner->loc;
-            fail(w, "the function that is applied to elements must only compute with scalars, but here it %s",
-                 has_tile ? "uses a tile" : "accesses memory or has another effect");
-        }
+    OpList promises = {0};
+    FOR_OPS_DEEP (inner, op)
+        if (inner->code == OP_ASSUME)
+            PUSH(w->s, promises, inner);
+        else if (op_is(inner, READS | WRITES | EFFECT))
+            refuse_in_region(w, inner, "accesses memory or has another effect");
+    for (int i = 0; i < promises.count; i++)
+        ir_remove(promises.at[i]);
+    w->tiles_among_scalars |= find_tile(op) != NULL;
+}
+
+void check_tiles_among_scalars(Walk *w) {
+    if (!w->tiles_among_scalars)
+        return;
+    pass_dce(w->c);
+    FOR_OPS_DEEP (op, w->c->kernel) {
+        const Op *tile = op->code == OP_REDUCE || op->code == OP_SCAN || op->code == OP_MAP ? find_tile(op) : NULL;
+        if (tile)
+            refuse_in_region(w, tile, "uses a tile");
     }
 }
 
@@ -48,7 +70,7 @@ static Val *fill_region(Walk *w, Op *op, Val *function, const ValList *arguments
     Val *results = as_tuple(w, returned);
     Op *end = ir_exit(&w->b, OP_EXIT, op, 0, NULL);
     for (int i = 0; i < results->count; i++) {
-        if (results->items[i]->kind != V_TENSOR)
+        if (results->items[i]->kind != V_TENSOR || results->items[i]->ir->type->rank)
             fail(w, "the function must return scalars, not %s", describe(w, results->items[i]));
         ir_add_operand(w->c, end, results->items[i]->ir);
     }

@@ -113,9 +113,10 @@ struct Walk {
     Session *s;
     Builder b;
     Frame *frame;
-    bool ran_python;     /* a function of the user's, which may have side effects */
-    bool dead;           /* the current path has left by return, break or continue */
-    const char *context; /* the language function that is running, for messages */
+    bool ran_python;          /* a function of the user's, which may have side effects */
+    bool tiles_among_scalars; /* in a function that is applied to elements */
+    bool dead;                /* the current path has left by return, break or continue */
+    const char *context;      /* the language function that is running, for messages */
     int nesting, inlining, steps;
     Val *none;
     Val *hinted, *hint;  /* the last hint's operand and result */
@@ -287,6 +288,11 @@ static inline Mark mark_here(const Walk *w) {
 }
 /* Goes on where the edges meet, with their values. It makes a block unless one edge ends the marked region. */
 Val **rejoin(Walk *w, Mark mark, EdgeList *edges, int count, Val **before);
+
+/* ---- collectives.c ---- */
+
+/* After the walk. A function of elements may make a tile, say to ask for its type, if no result depends on it. */
+void check_tiles_among_scalars(Walk *w);
 
 /* ---- memory.c, boxes.c ---- */
 

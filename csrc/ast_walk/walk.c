@@ -87,6 +87,7 @@ static void walk(void *data) {
         leave(w, &frame->returns, NULL);
     merge(w, w->c->kernel, &frame->returns, 0, NULL);
     ir_resolve(w->c);
+    check_tiles_among_scalars(w);
     if (w->ran_python)
         CALL(GET(w->core, "drop_side_effects"), w->dependencies);
 }

@@ -171,3 +171,24 @@ def test_map_elementwise():
     expected |= {"total": x + x[0], "difference": np.float32(x - x[0])}
     setup = "total, difference = tl.map_elementwise(sum_and_difference, x, x[0], pack=2)"
     check(expected, setup, {"steps_to_one": steps_to_one, "sum_and_difference": sum_and_difference}, x=x)
+
+
+@tilepy.jit
+def greater_by_kind(a, b):
+    """It makes tiles only to learn a type, on one path too, and it makes a promise."""
+    probe = a + tl.zeros((1,), tl.int1)
+    if a > b:
+        probe = probe * tl.full((1,), 2, tl.int8)
+    tl.assume(b < 10_000)
+    return tl.maximum(a, b) if probe.dtype.is_floating() else tl.minimum(a, b)
+
+
+@pytest.mark.parametrize("dtype, choose", [(np.float32, np.maximum), (np.int32, np.minimum)])
+def test_a_function_of_elements_may_make_tiles_that_it_does_not_use(dtype, choose):
+    x = small_ints((4, 24), dtype, high=99)
+    expected = {
+        "tl.reduce(x, 1, greater_by_kind)": choose.reduce(x, 1),
+        "tl.associative_scan(x, 0, greater_by_kind)": choose.accumulate(x, 0),
+        "tl.map_elementwise(greater_by_kind, x, 50 - x)": choose(x, 50 - x),
+    }
+    check(expected, scope={"greater_by_kind": greater_by_kind}, x=x)

@@ -46,6 +46,8 @@ MISTAKES = {
     "tl.atomic_max(p.to(tl.pointer_type(tl.float16)), 1)": "it does not take float16",
     "b = tl.make_block_ptr(p, [n], [1], [0], [8], [0])\ntl.advance(b, [8])": "write `p = tl.advance(p, ...)`",
     "tl.reduce(x, 0, lambda a, b: a + tl.load(p))": "accesses memory",
+    "tl.reduce(x, 0, lambda a, b: a + i)": "must return scalars",
+    "tl.store(p + i, tl.reduce(x, 0, lambda a, b: tl.sum(a * i) + b))": "uses a tile",
     "tl.reduce(i, 0, lambda a, b: a / b)": "must return the type that it takes",
     "tl.extra.libdevice.tanh(i)": "it takes (fp32) or (fp64), not (int32)",
     "if x > 0: pass": "a condition must be a scalar",
