@@ -49,6 +49,15 @@ static void update(const Access *a, int element, int count, Reg predicate, Reg *
     old[0] = emit_bitcast(e, old[0], emit_type(e, a->scalar));
 }
 
+/* The fence starts to write the cache back. On CDNA, LLVM 22 waits for that only if the wave has other accesses in
+ * flight (llvm-project#178316), so the atomic could overtake what earlier stores left in the cache. */
+static void release(Emit *e, const Op *op) {
+    enum { ONLY_VECTOR_MEMORY = 0x0F70 };
+    amd_fence(e, LLVMAtomicOrderingRelease, scope_of(op));
+    if (op->attr[ATTR_SCOPE] != SCOPE_CTA && !is_rdna(e->c->target))
+        emit_call(e, "llvm.amdgcn.s.waitcnt", e->none, 1, REGS(emit_i32(e, ONLY_VECTOR_MEMORY)));
+}
+
 void amd_lower_atomic(Lower *l, Op *op) {
     const Access access = access_describe(l, op), *a = &access;
     if (a->bytes == 1)
@@ -61,7 +70,7 @@ void amd_lower_atomic(Lower *l, Op *op) {
     bool acquires = order == ORDER_ACQUIRE || (order == ORDER_ACQ_REL && (is_scalar || access_result_used(a)));
     Reg first = lower_is_first_copy(l, op->layout), *old = NEW_ARRAY(&l->c->s, Reg, a->count);
     if (releases)
-        amd_fence(a->e, LLVMAtomicOrderingRelease, scope_of(op));
+        release(a->e, op);
     if (releases && is_scalar)
         l->backend->barrier(l);
     for (int i = 0; i < a->count; i += width)
