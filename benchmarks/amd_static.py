@@ -2,9 +2,9 @@
 
     python benchmarks/amd_static.py [--only REGEX] [--targets gfx942 gfx1100] [--impl tilepy] [--save FOLDER]
 
-Each figure is tilepy's / Triton's. "waves" is how many a SIMD can hold, by registers and shared memory. "loop" counts
-the instructions in the first loop that has products. "ms" is the least processor time of several compilations to
-a code object, each from an empty cache, in a warm process.
+Each figure is tilepy's / Triton's. "waves" is how many a SIMD holds, of the whole blocks that registers and shared
+memory leave room for. "loop" counts the instructions in the first loop that has products. "ms" is the least processor
+time of several compilations to a code object, each from an empty cache, in a warm process.
 """
 
 import argparse
@@ -124,7 +124,8 @@ def measure(impl: str, case: str, target: str, repeats: int) -> tuple[Figures, s
         (512, 8, 8, 64 << 10) if wave_size(target) == 64 else (1536, 24, 16, 128 << 10)
     )
     lds_for_4_simds = 160 << 10 if target == "gfx950" else lds_for_4_simds
-    waves = min(most, file // granule // -(-registers // granule), lds_for_4_simds // max(lds, 1) * waves_a_block / 4)
+    by_registers = 4 * min(most, file // granule // -(-registers // granule)) // waves_a_block
+    waves = min(by_registers, lds_for_4_simds // max(lds, 1)) * waves_a_block / 4
     spills = number(r"\.private_segment_fixed_size") // 4
     return Figures(registers, spills, waves, lds, loop_instructions(listing), ms), listing
 

@@ -31,7 +31,7 @@ Reg amd_address(const Access *a, int element) {
 }
 
 static bool is_streamed(const Op *op) {
-    return op->attr[ATTR_CACHE] == CACHE_CS;
+    return op->attr[ATTR_CACHE] == CACHE_CS || (op->code == OP_LOAD && op->attr[ATTR_CACHE] == CACHE_CG);
 }
 
 static bool skips_caches(const Op *op) {
@@ -67,11 +67,18 @@ static Split split_pointer(Lower *l, Value *pointer, const Layout *layout, uint3
     return split;
 }
 
-static Reg buffer_at(Emit *e, Reg base) {
+/* Unless it `is_open`, the buffer is empty. For one that may differ between lanes LLVM would make a loop. */
+static Reg buffer_at(Lower *l, Reg base, Reg is_open) {
+    Emit *e = &l->e;
     enum { BYTES = 0x7FFFFFFE, CDNA_FLAGS = 0x27000, RDNA_FLAGS = 0x31027000 }; /* raw words, checked against BYTES */
-    return emit_call(e, "llvm.amdgcn.make.buffer.rsrc.p8.p1", LLVMPointerTypeInContext(e->context, AMD_BUFFER_SPACE), 4,
-                     REGS(base, emit_const(e, TY_I16, 0), emit_i64(e, BYTES),
-                          emit_i32(e, is_rdna(e->c->target) ? RDNA_FLAGS : CDNA_FLAGS)));
+    Reg size = choose(e, is_open, emit_i64(e, BYTES), emit_i64(e, 0));
+    if (l->own->lanes_make_scalars) {
+        base = amd_uniform(e, base);
+        size = amd_uniform(e, size);
+    }
+    return emit_call(
+        e, "llvm.amdgcn.make.buffer.rsrc.p8.p1", LLVMPointerTypeInContext(e->context, AMD_BUFFER_SPACE), 4,
+        REGS(base, emit_const(e, TY_I16, 0), size, emit_i32(e, is_rdna(e->c->target) ? RDNA_FLAGS : CDNA_FLAGS)));
 }
 
 static bool is_in_block(Reg value, LLVMBasicBlockRef block) {
@@ -93,19 +100,59 @@ static Reg only_where(Emit *e, Reg predicate, Reg offset) {
     return emit_is_true(predicate) ? offset : choose(e, predicate, offset, emit_i32(e, INT32_MIN));
 }
 
+/* Of a buffer instruction. `.cg` reads past the cache that only its own compute unit keeps up to date. */
+static int cache_policy(const Access *a) {
+    enum { GLC = 1, SC0_NT = 3, SCOPE_DEVICE = 16 };
+    Family family = a->e->c->target->family;
+    if (a->op->code != OP_LOAD || a->op->attr[ATTR_CACHE] != CACHE_CG)
+        return 0;
+    return family == RDNA4 ? SCOPE_DEVICE : family == CDNA3 || family == CDNA4 ? SC0_NT : GLC;
+}
+
+/* A mask, as a scalar and the rest, which is NULL if all lanes are live. Only a buffer's size can stand for a scalar.
+ */
+typedef struct Mask {
+    Reg scalar;
+    Value *tile;
+} Mask;
+
+static Mask mask_of(const Access *a) {
+    Value *mask = a->op->operands[ACCESS_MASK];
+    bool fills_with_zero = a->op->code == OP_STORE || ir_is_const(a->op->operands[ACCESS_VALUE], 0);
+    if (a->op->attr[ATTR_BUFFER] && fills_with_zero && a->mask_run == a->vector) {
+        if (value_from(mask, OP_SPLAT))
+            return (Mask){lower_scalar(a->l, mask->op->operands[0]), NULL};
+        for (int i = 0; i < 2 && value_from(mask, OP_AND) && !mask->layout; i++)
+            if (value_from(mask->op->operands[i], OP_SPLAT))
+                return (Mask){lower_scalar(a->l, mask->op->operands[i]->op->operands[0]), mask->op->operands[1 - i]};
+    }
+    return (Mask){emit_const(a->e, TY_I1, 1), mask};
+}
+
+/* Vectors whose masks are known to be equal get the same one. */
+static Coverage coverage_of(const Access *a, int first) {
+    if (!a->op->attr[ATTR_BUFFER] || a->mask_run < a->vector)
+        return access_coverage(a, first);
+    Value *tile = mask_of(a).tile;
+    uint32_t offset = a->offsets[first] & (uint32_t)a->op->attr[ATTR_BUFFER];
+    Reg live = tile ? lower_element(a->l, tile, a->op->layout, offset) : emit_const(a->e, TY_I1, 1);
+    return (Coverage){live, live};
+}
+
 static Reg transfer_by_buffer(const Access *a, int element, int count, Reg predicate, Reg data) {
     Emit *e = a->e;
     int bytes = count * a->bytes, distance = 0;
     uint32_t start = access_run_start(a, element, &distance);
     Split split = split_pointer(a->l, a->op->operands[ACCESS_POINTER], a->op->layout, start);
-    Reg offset = with_int(e, LLVMAdd, split.offset, distance), none = emit_i32(e, 0), buffer = buffer_at(e, split.base);
+    Reg offset = with_int(e, LLVMAdd, split.offset, distance), none = emit_i32(e, 0),
+        buffer = buffer_at(a->l, split.base, mask_of(a).scalar);
     offset = only_where(e, predicate, offset);
     const char *type = tp_format(&e->c->s, bytes > 4 ? "v%di32" : "i%d", bytes > 4 ? bytes / 4 : 8 * bytes);
     if (a->op->code == OP_STORE)
         return emit_call(e, tp_format(&e->c->s, "llvm.amdgcn.raw.ptr.buffer.store.%s", type), e->none, 5,
                          REGS(data, buffer, offset, none, none));
     Reg loaded = emit_call(e, tp_format(&e->c->s, "llvm.amdgcn.raw.ptr.buffer.load.%s", type), LLVMTypeOf(data), 4,
-                           REGS(buffer, offset, none, none));
+                           REGS(buffer, offset, none, emit_i32(e, cache_policy(a))));
     bool fills_with_zero = ir_is_const(a->op->operands[ACCESS_VALUE], 0) && count == a->vector;
     return fills_with_zero || emit_is_true(predicate) ? loaded : choose(e, predicate, loaded, data);
 }
@@ -163,6 +210,18 @@ static Reg packed_values(const Access *a, int first) {
     return amd_pack(a->l, a->scalar, a->vector, elements);
 }
 
+/* Whether this is the last of some loads that passes/preload.c put before a product. To save registers, LLVM would
+ * move them behind it. */
+static bool starts_next_trip(const Op *load) {
+    const Op *next = load->next;
+    while (op_is(next, PURE))
+        next = next->next;
+    for (int i = 0; next->code == OP_MMA && i < load->parent->last->operand_count; i++)
+        if (load->parent->last->operands[i] == load->results[0])
+            return true;
+    return false;
+}
+
 /* All whole vectors go first, so that they are in flight together; one branch then skips the rare rest. */
 void amd_lower_access(Lower *l, Op *op) {
     const Access access = access_describe(l, op), *a = &access;
@@ -174,7 +233,7 @@ void amd_lower_access(Lower *l, Op *op) {
     Reg none = LLVMConstNull(e->i1), any_partial = none;
     for (int v = 0; v < vectors; v++) {
         int first = v * a->vector;
-        Coverage coverage = access_coverage(a, first);
+        Coverage coverage = coverage_of(a, first);
         data[v] = packed_values(a, first);
         Reg moved = transfer(a, first, a->vector, access_both(a, coverage.all, active), data[v]);
         data[v] = is_load ? moved : data[v];
@@ -192,4 +251,6 @@ void amd_lower_access(Lower *l, Op *op) {
             amd_unpack(a->l, a->scalar, a->vector, data[i / a->vector], elements + i);
         access_define(a, elements);
     }
+    if (is_load && starts_next_trip(op))
+        emit_call(e, "llvm.amdgcn.sched.barrier", e->none, 1, REGS(emit_i32(e, 0)));
 }

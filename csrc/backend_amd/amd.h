@@ -9,7 +9,8 @@
 enum { AMD_CONSTANT_SPACE = 4, AMD_BUFFER_SPACE = 8 };
 
 typedef struct BackendState {
-    Reg reports; /* see report.h */
+    Reg reports;             /* see report.h */
+    bool lanes_make_scalars; /* so LLVM cannot tell that all scalars are the same in every lane */
 } BackendState;
 
 static inline bool is_rdna(const Target *target) {
@@ -23,10 +24,20 @@ unsigned amd_scope(Emit *e, const char *scope);
 Reg amd_fence(Emit *e, LLVMAtomicOrdering order, const char *scope);
 void amd_set_metadata(Emit *e, Reg instruction, const char *kind, int count, LLVMMetadataRef *items);
 
-/* ---- lanes.c: hooks of the Backend ---- */
+/* ---- lanes.c ---- */
 
+/* Hooks of the Backend. */
 Reg amd_shuffle(Lower *l, Reg word, Reg lane);
 Reg amd_shuffle_xor(Lower *l, Reg word, int mask);
+/* The word of the lane at this one's place in the lower (0) or upper (1) half of 32. */
+Reg amd_from_half(Emit *e, Reg word, int half);
+/* A pointer or an i64 that all lanes agree on, in a form that tells LLVM so. */
+Reg amd_uniform(Emit *e, Reg x);
+
+/* ---- casts.c ---- */
+
+const char *amd_fp8_kind(Scalar fp8); /* as a part of an intrinsic's name */
+bool amd_cast_pair(Emit *e, Scalar from, Scalar to, bool toward_zero, const Reg *in, Reg *out); /* see Machine */
 
 /* ---- vectors.c ---- */
 

@@ -23,6 +23,17 @@ static void add_attribute(Emit *e, const char *key, const char *value) {
     emit_text_attribute(e, LLVMAttributeFunctionIndex, key, value);
 }
 
+/* LLVM does not see how much of the LDS a block takes, and would put loads one behind the other to save registers for
+ * waves that have no room. Four SIMDs share the LDS, which on RDNA is twice what a block may have. */
+static void limit_waves(Emit *e) {
+    Compile *c = e->c;
+    int asked = c->options.waves_per_unit, warps = c->plan.threads >> c->target->lane_bits;
+    int blocks = (c->target->shared_limit << is_rdna(c->target)) / MAX(c->plan.shared_bytes, 1);
+    int least = asked ? asked : (warps + 3) / 4, most = asked ? asked : (blocks * warps + 3) / 4;
+    if (asked || most < (is_rdna(c->target) ? 16 : 8))
+        add_attribute(e, "amdgpu-waves-per-eu", tp_format(&c->s, "%d,%d", least, most));
+}
+
 /* Each input that is not ruled out costs registers and hidden arguments. */
 static void set_attributes(Emit *e) {
     static const char *const unused[] = {"dispatch-ptr",  "dispatch-id",        "queue-ptr",     "hostcall-ptr",
@@ -40,9 +51,7 @@ static void set_attributes(Emit *e) {
     if (!is_rdna(c->target) &&
         (c->plan.threads > ONE_WAVE_A_SIMD || pressure_peak_bytes(c) / c->plan.threads <= ROOMY_BYTES))
         add_attribute(e, "amdgpu-agpr-alloc", "0");
-    int waves = c->options.waves_per_unit;
-    if (waves)
-        add_attribute(e, "amdgpu-waves-per-eu", tp_format(&c->s, "%d,%d", waves, waves));
+    limit_waves(e);
     const char flag[] = "amdhsa_code_object_version";
     LLVMAddModuleFlag(e->module, LLVMModuleFlagBehaviorError, flag, sizeof flag - 1,
                       LLVMValueAsMetadata(emit_i32(e, CODE_OBJECT_VERSION)));
@@ -71,6 +80,9 @@ static void declare_function(Lower *l, Reg *params) {
 static void begin_kernel(Lower *l, Reg *params) {
     Emit *e = &l->e;
     l->own = NEW(&l->c->s, BackendState);
+    FOR_OPS_DEEP (op, l->c->kernel)
+        if (op->result_count && !op->results[0]->type->rank && op->operand_count)
+            l->own->lanes_make_scalars |= op->operands[0]->type->rank || op_is(op, WRITES);
     declare_function(l, params);
     set_attributes(e);
     /* The launch sizes the LDS, and nothing else lies in it. LLVM would add a symbol's 0 to every address. */
@@ -140,13 +152,13 @@ static void trap(Lower *l) {
     emit_call(&l->e, "llvm.trap", l->e.none, 0, NULL);
 }
 
-/* The clock ticks at 100 MHz. */
+/* The clock ticks at 100 MHz, but at 25 MHz on CDNA 2. */
 static Reg nanoseconds(Emit *e) {
-    enum { MESSAGE_GET_REAL_TIME = 131, NANOSECONDS_A_TICK = 10 };
+    enum { MESSAGE_GET_REAL_TIME = 131 };
     Reg ticks = is_rdna(e->c->target)
                     ? emit_call(e, "llvm.amdgcn.s.sendmsg.rtn.i64", e->i64, 1, REGS(emit_i32(e, MESSAGE_GET_REAL_TIME)))
                     : emit_call(e, "llvm.amdgcn.s.memrealtime", e->i64, 0, NULL);
-    return with_int(e, LLVMMul, ticks, NANOSECONDS_A_TICK);
+    return with_int(e, LLVMMul, ticks, e->c->target->family == CDNA2 ? 40 : 10);
 }
 
 /* A kernel starts only when the last has ended, so the ops of dependent launch have nothing to do. */

@@ -92,6 +92,8 @@ void amd_link(Compile *c) {
     o.sections = (Elf64_Shdr *)(o.bytes + o.header->e_shoff);
     place_sections(&o);
     apply_relocations(&o);
+    if (metadata_number(&o, ".group_segment_fixed_size"))
+        INTERNAL_ERROR(c, c->kernel->loc, "LLVM has put something of its own into shared memory");
     c->registers = metadata_number(&o, ".vgpr_count");
     c->spill_bytes = metadata_number(&o, ".private_segment_fixed_size");
     uint64_t note = o.note->sh_offset;

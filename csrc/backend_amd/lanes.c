@@ -3,7 +3,7 @@
 #include "backend_amd/amd.h"
 
 enum { DPP_ROTATE_BY_8 = 0x128, DPP_MIRROR = 0x140, DPP_HALF_MIRROR = 0x141, ALL_ROWS = 15, ALL_BANKS = 15 };
-enum { SWIZZLE_KEEP_ALL = 31, SWIZZLE_XOR_SHIFT = 10, SWIZZLE_LANES = 32 };
+enum { SWIZZLE_KEEP_ALL = 31, SWIZZLE_OR_SHIFT = 5, SWIZZLE_XOR_SHIFT = 10, SWIZZLE_LANES = 32 };
 
 Reg amd_shuffle(Lower *l, Reg word, Reg lane) {
     Emit *e = &l->e;
@@ -32,4 +32,14 @@ Reg amd_shuffle_xor(Lower *l, Reg word, int mask) {
         return emit_call(e, "llvm.amdgcn.ds.swizzle", e->i32, 2,
                          REGS(word, emit_i32(e, mask << SWIZZLE_XOR_SHIFT | SWIZZLE_KEEP_ALL)));
     return amd_shuffle(l, word, with_int(e, LLVMXor, l->thread, mask));
+}
+
+Reg amd_from_half(Emit *e, Reg word, int half) {
+    return emit_call(e, "llvm.amdgcn.ds.swizzle", e->i32, 2,
+                     REGS(word, emit_i32(e, 16 * half << SWIZZLE_OR_SHIFT | 15)));
+}
+
+Reg amd_uniform(Emit *e, Reg x) {
+    const char *name = LLVMTypeOf(x) == e->i64 ? "llvm.amdgcn.readfirstlane.i64" : "llvm.amdgcn.readfirstlane.p1";
+    return emit_call(e, name, LLVMTypeOf(x), 1, &x);
 }

@@ -13,6 +13,7 @@ static void register_target(void) {
 
 static const char *const llvm_flags[] = {
     "-amdgpu-codegenprepare-break-large-phis=false", /* see vectors.c */
+    "-disable-promote-alloca-to-lds",                /* LLVM does not know that the LDS is taken: see begin_kernel */
     NULL,
 };
 
@@ -47,14 +48,6 @@ static Reg float_to_int(Emit *e, bool is_signed, Reg x, LLVMTypeRef to) {
     return emit_call(e, name, to, 1, &x);
 }
 
-/* LLVM picks the packed conversions by itself, where there are any. */
-static bool cast_pair(Emit *e, Scalar from, Scalar to, bool toward_zero, const Reg *in, Reg *out) {
-    if (from != TY_F32 || (to != TY_F16 && to != TY_BF16) || toward_zero)
-        return false;
-    emit_unpair(e, LLVMBuildFPTrunc(e->b, emit_pair(e, in[0], in[1]), LLVMVectorType(emit_type(e, to), 2), ""), out);
-    return true;
-}
-
 static Reg and_xor(Emit *e, Reg x, uint32_t mask, uint32_t flips) {
     return with_int(e, LLVMXor, with_int(e, LLVMAnd, x, mask), flips);
 }
@@ -72,6 +65,6 @@ const Machine amd_machine = {
     .divide_float = divide_float,
     .divide_int = divide_int,
     .float_to_int = float_to_int,
-    .cast_pair = cast_pair,
+    .cast_pair = amd_cast_pair,
     .and_xor = and_xor,
 };

@@ -1,6 +1,7 @@
 /* Products on matrix cores: see ir/matrix_core.h. */
 #include "backend_amd/amd.h"
 #include "ir/matrix_core.h"
+#include "lower/exchange.h"
 
 enum { MOST_ELEMENTS = 16 };
 
@@ -32,7 +33,7 @@ static Operand operand_of(Lower *l, const Op *op, int side) {
 }
 
 static const char *kind_of(const Value *fp8) {
-    return fp8->type->scalar == TY_F8E4M3 || fp8->type->scalar == TY_F8E4M3FNUZ ? ".fp8" : ".bf8";
+    return amd_fp8_kind(fp8->type->scalar);
 }
 
 static const char *intrinsic_of(Compile *c, const Op *op) {
@@ -56,6 +57,16 @@ static Reg in_form(const Product *p, Scalar scalar, const Reg *elements) {
     }
 }
 
+/* Each half of the wave holds 8 of an instruction's 16 elements, and every lane needs them all. */
+static void join_halves(const Product *p, Scalar scalar, Reg *elements) {
+    Reg own[MOST_ELEMENTS], words[MOST_ELEMENTS];
+    int count = word_count(scalar, HALVED_RUN);
+    words_pack(p->l, scalar, HALVED_RUN, elements, own);
+    for (int i = 0; i < 2 * count; i++)
+        words[i] = amd_from_half(&p->l->e, own[i % count], i / count);
+    words_unpack(p->l, scalar, 2 * HALVED_RUN, words, elements);
+}
+
 /* What an instruction takes of one side: the elements from `k` on, in the line of result offset `at`. */
 static Reg fragment(Product *p, int side, uint32_t at, uint32_t k) {
     const Operand *x = &p->sides[side];
@@ -63,11 +74,14 @@ static Reg fragment(Product *p, int side, uint32_t at, uint32_t k) {
     void **known = map_slot(&p->l->c->s, &p->fragments, key, sizeof key);
     if (!*known) {
         Reg elements[MOST_ELEMENTS];
-        for (int i = 0; i < p->core->elements; i++) {
+        bool is_halved = !side && matrix_core_is_halved(p->op);
+        for (int i = 0; i < (is_halved ? HALVED_RUN : p->core->elements); i++) {
             uint32_t offset = first | (uint32_t)i << x->k_shift;
             elements[i] = x->slice.registers ? slice_element(&x->slice, offset)
                                              : lower_element(p->l, x->value, x->layout, offset);
         }
+        if (is_halved)
+            join_halves(p, x->value->type->scalar, elements);
         *known = in_form(p, x->value->type->scalar, elements);
     }
     return *known;
@@ -119,7 +133,8 @@ void amd_lower_mma(Lower *l, Op *op) {
     Reg *registers = lower_registers(l, op->operands[2], op->layout), *sums = NEW_ARRAY(&c->s, Reg, tiles);
     for (int tile = 0; tile < tiles; tile++)
         sums[tile] = amd_gather(&l->e, width, registers + (ptrdiff_t)tile * width);
-    uint32_t run = (uint32_t)op->attr[MMA_K_RUN], stride = run << matrix_core_k_bits(c->target, p.core);
+    uint32_t run = (uint32_t)MAX(op->attr[MMA_K_RUN], p.core->elements),
+             stride = run << matrix_core_k_bits(c->target, p.core);
     uint32_t padded = (uint32_t)a->shape[a->rank - 1];
     uint32_t depth = op->attr[DOT_DEPTH] ? MIN((uint32_t)op->attr[DOT_DEPTH], padded) : padded;
     for (uint32_t start = 0; start < depth; start += stride) {

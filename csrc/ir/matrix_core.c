@@ -102,7 +102,19 @@ const Layout *matrix_core_operand_layout(Compile *c, const Op *mma, int side) {
             thread[t] = bitmap_apply(&map, column_of_lane_bit(c->target, mma, t));
         else if (t < line_bits || t >= c->target->lane_bits)
             thread[t] = bitmap_apply(&map, mma->layout->thread[t]);
-        else if (matrix_core_k_bits(c->target, core))
+        else if (matrix_core_k_bits(c->target, core) || (!side && matrix_core_is_halved(mma)))
             thread[t] = 1U << (k_shift + t - line_bits);
     return layout_get(c, type_index_bits(type), mma->layout->thread_bits, thread);
+}
+
+int matrix_core_step_registers(Compile *c, const Op *mma) {
+    enum { IN_FLIGHT = 3 };
+    int lines[2];
+    for (int side = 0; side < 2; side++) {
+        const Type *type = mma->operands[side]->type;
+        uint32_t along_k = type_axis_mask(type, type->rank - 1 - side);
+        lines[side] = 1 << __builtin_popcount(matrix_core_operand_layout(c, mma, side)->register_mask & ~along_k);
+    }
+    int fragments = MIN(lines[0], lines[1]) + IN_FLIGHT;
+    return fragments * matrix_core_of(mma)->elements * scalar_bytes(mma->operands[0]->type->scalar) / 4;
 }

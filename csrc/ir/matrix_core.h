@@ -29,10 +29,18 @@ const MatrixCore *matrix_core_at(int64_t number);
 static inline const MatrixCore *matrix_core_of(const Op *mma) {
     return matrix_core_at(mma->attr[MMA_CORE]);
 }
+/* On RDNA 3 the upper lanes must repeat the lower ones, which doubles an operand's registers. With this MMA_K_RUN, each
+ * half of the wave holds its own runs of a, as in a result, and the halves exchange them for each instruction. */
+enum { HALVED_RUN = 8 };
+static inline bool matrix_core_is_halved(const Op *mma) {
+    return mma->attr[MMA_K_RUN] < matrix_core_of(mma)->elements;
+}
 /* log2 of the groups of lanes that hold different parts of the result, and different parts of K. */
 int matrix_core_group_bits(const Target *target, const MatrixCore *core);
 int matrix_core_k_bits(const Target *target, const MatrixCore *core);
 /* See dot_operand_layout. */
 const Layout *matrix_core_operand_layout(Compile *c, const Op *mma, int side);
+/* The registers that the operands take during a step along K: the smaller side, and a few parts of the other. */
+int matrix_core_step_registers(Compile *c, const Op *mma);
 
 #endif

@@ -1,6 +1,9 @@
 /* Marks the loads and stores that can be AMD's buffer instructions: a base that all threads share, and an offset of 31
  * bits. Those take no branch for a mask and no 64-bit arithmetic. The base is the sum of the pointer's scalar parts,
- * and a guard bounds the sum of the others. Needs layouts; no later pass may regroup the parts. */
+ * and a guard bounds the sum of the others. Needs layouts; no later pass may regroup the parts.
+ *
+ * The mark, ATTR_BUFFER, has every bit set but the index bits on which the mask does not depend. */
+#include "passes/fact.h"
 #include "passes/flow.h"
 #include "passes/guards.h"
 #include "passes/passes.h"
@@ -36,9 +39,9 @@ void pass_buffers(Compile *c) {
         if (!gains(op))
             continue;
         Guards g = guards_begin(facts);
-        op->attr[ATTR_BUFFER] =
-            guards_require(&g, FEATURE_BUFFERS, offset_node(&g, op->operands[ACCESS_POINTER]), 0, MOST_OFFSET);
-        if (!op->attr[ATTR_BUFFER]) {
+        if (guards_require(&g, FEATURE_BUFFERS, offset_node(&g, op->operands[ACCESS_POINTER]), 0, MOST_OFFSET)) {
+            op->attr[ATTR_BUFFER] = ~(int64_t)fact_same(fact_of(facts, op->operands[ACCESS_MASK]));
+        } else {
             guards_undo(&g);
             compile_remark(c, op->loc, "%s: no buffer instructions, as the host cannot bound its offsets",
                            op_table[op->code].name);

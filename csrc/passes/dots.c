@@ -162,11 +162,25 @@ static Origins origins_of(Value *operand) {
     return origins;
 }
 
+static bool takes_many_registers(Compile *c, const Op *mma) {
+    return layout_registers(dot_operand_layout(c, mma, 0)) * scalar_bytes(mma->operands[0]->type->scalar) > HELD_BYTES;
+}
+
+/* Whether the halves of a wave should share a: if it comes so from a product, or would stay in many registers. */
+static bool halves(Compile *c, const Op *mma) {
+    const Op *loop = flow_enclosing_loop(mma);
+    if (c->target->family != RDNA3)
+        return false;
+    if (loop && !ir_defined_in(loop, mma->operands[0]))
+        return takes_many_registers(c, mma);
+    return origins_of(mma->operands[0]).product;
+}
+
 /* AMD's shared memory is small, so an a that outlasts its loop goes there only if it would take many registers. */
 static bool parks(Dots *d, const Op *mma) {
     const Type *type = mma->operands[0]->type;
     int size = scalar_bytes(type->scalar);
-    if (!feature_on(d->c, FEATURE_PARK) || layout_registers(dot_operand_layout(d->c, mma, 0)) * size <= HELD_BYTES)
+    if (!feature_on(d->c, FEATURE_PARK) || !takes_many_registers(d->c, mma))
         return false;
     void **known = map_slot(&d->c->s, &d->parked, &mma->operands[0]->id, sizeof(int));
     if (!*known && d->parked_bytes + type_elements(type) * size <= PARKED_BYTES) {
@@ -273,9 +287,11 @@ static void lower_dot(Dots *d, Op *dot) {
     int thread_bits = thread_bits_in(c, dot->parent);
     mma->layout = core ? core_layout(d, sum->type, core, thread_bits) : result_layout(d, sum->type, unit, thread_bits);
     mma->attr[MMA_K_RUN] = core ? core_k_run(c, mma, core) : 0;
+    if (core && halves(c, mma))
+        mma->attr[MMA_K_RUN] = HALVED_RUN;
     bool in_registers[2] = {stays_in_registers(d, mma, 0), stays_in_registers(d, mma, 1)};
-    if (!core)
-        mma->attr[MMA_K_RUN] = k_run_of(mma, in_registers);
+    if (!core || !in_registers[0])
+        mma->attr[MMA_K_RUN] = core ? core_k_run(c, mma, core) : k_run_of(mma, in_registers);
     for (int side = 0; side < 2; side++)
         if (!in_registers[side])
             mma->operands[side] = in_shared(d, mma, side);

@@ -5,6 +5,7 @@
 #include "passes/dots.h"
 #include "passes/flow.h"
 #include "passes/passes.h"
+#include "passes/residency.h"
 
 enum { MOST_BYTES_A_THREAD = 256 };
 
@@ -116,17 +117,48 @@ static Value **load_first(const Preload *p, const Batch *batch, Value *runs, int
 }
 
 /* The first replay only works out the next trip's arguments; the rest of it is dead. */
-static Value **load_next(const Preload *p, const Batch *batch, Value *more, Value **carried, int count) {
-    Builder b = ir_before(p->c, batch->before);
-    Op *branch = ir_create(&b, OP_IF, 1, &more);
-    Builder then = ir_at_end(p->c, branch->regions[0]);
-    Cloner cloner = replay(p, batch, &then, p->body->args, count);
+static Cloner replay_next(const Preload *p, const Batch *batch, Builder *b, int count) {
+    Cloner cloner = replay(p, batch, b, p->body->args, count);
     Value **args = NEW_ARRAY(&p->c->s, Value *, count);
-    args[0] = ir_binary(&then, OP_ADD, p->body->args[0], p->loop->operands[FOR_STEP]);
+    args[0] = ir_binary(b, OP_ADD, p->body->args[0], p->loop->operands[FOR_STEP]);
     for (int i = 1; i < count; i++)
         args[i] = clone_lookup(&cloner, p->body->last->operands[i - 1]);
-    cloner = replay(p, batch, &then, args, count);
-    return yield_loads(p, batch, branch, &cloner, carried);
+    return replay(p, batch, b, args, count);
+}
+
+/* Whether all that the slice reads are the batch's tiles, through buffers, which a scalar in the mask shuts for free.
+ */
+static bool needs_no_branch(const Preload *p, const Batch *batch) {
+    int impure = 0;
+    for (int i = 0; i < p->ops.count; i++)
+        impure += batch->slice.ops[p->ops.at[i]->id] && !op_is(p->ops.at[i], PURE);
+    for (int i = 0; i < batch->loads.count; i++) {
+        const Op *load = batch->loads.at[i];
+        if (!load->attr[ATTR_BUFFER] || load->operands[ACCESS_MASK]->layout ||
+            !ir_is_const(load->operands[ACCESS_VALUE], 0) || load->attr[ATTR_MASK_RUN] != load->attr[ATTR_VECTOR])
+            return false;
+    }
+    return impure == batch->loads.count;
+}
+
+/* A branch costs more than its instructions: LLVM moves arithmetic behind it, whose operands then stay in registers. */
+static Value **load_next(const Preload *p, const Batch *batch, Value *more, Value **carried, int count) {
+    Builder b = ir_before(p->c, batch->before);
+    if (!needs_no_branch(p, batch)) {
+        Op *branch = ir_create(&b, OP_IF, 1, &more);
+        Builder then = ir_at_end(p->c, branch->regions[0]);
+        Cloner cloner = replay_next(p, batch, &then, count);
+        return yield_loads(p, batch, branch, &cloner, carried);
+    }
+    Cloner cloner = replay_next(p, batch, &b, count);
+    Value **loaded = NEW_ARRAY(&p->c->s, Value *, batch->loads.count);
+    for (int i = 0; i < batch->loads.count; i++) {
+        loaded[i] = clone_lookup(&cloner, batch->loads.at[i]->results[0]);
+        Value **mask = &loaded[i]->op->operands[ACCESS_MASK];
+        b = ir_before(p->c, loaded[i]->op);
+        *mask = ir_binary(&b, OP_AND, *mask, ir_stretch(&b, more, (*mask)->type));
+    }
+    return loaded;
 }
 
 static void run_ahead(const Preload *p) {
@@ -168,14 +200,24 @@ void pass_preload(Compile *c) {
     FOR_OPS_DEEP (op, c->kernel)
         if (flow_is_plain_loop(op) && flow_contains(op, OP_MMA) && !flow_contains(op, OP_FOR) && loop_stages(c, op) > 1)
             PUSH(&c->s, loops, op);
+    const Op *last = NULL;
+    int excess = loops.count ? MAX(residency_excess_registers(c), 0) : 0;
     for (int i = 0; i < loops.count; i++) {
         Preload p = {c, loops.at[i], loops.at[i]->regions[0], ir_users(c), roots_find(c), 0, {0}, {0}};
         p.written = flow_written(p.loop, p.roots, p.users);
         FOR_OPS (op, p.body)
             PUSH(&c->s, p.ops, op);
         choose_loads(&p);
-        if (p.batches.count)
+        if (p.batches.count) {
             run_ahead(&p);
+            last = p.loop;
+        }
         ir_resolve(c);
+    }
+    /* A tile that is spilled is waited for at once. More warps are the better remedy, while there may be more. */
+    if (last && !residency_may_widen(c)) {
+        pass_dce(c);
+        if (residency_excess_registers(c) > excess)
+            compile_retreat(c, FEATURE_PIPELINE, last->loc, "the next trip's tiles would not fit in registers");
     }
 }

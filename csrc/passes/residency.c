@@ -1,6 +1,7 @@
 #include "passes/residency.h"
 
 #include "ir/layout.h"
+#include "ir/matrix_core.h"
 #include "passes/dots.h"
 #include "passes/flow.h"
 #include "passes/passes.h"
@@ -15,8 +16,25 @@ enum {
     UNCOUNTED_REGISTERS = 28
 }; /* addresses, counters and temporaries */
 
+/* AMD's matrix cores read no shared memory, so their operands pass through registers. */
+static int fragment_registers(Compile *c) {
+    int most = 0;
+    FOR_OPS_DEEP (op, c->kernel)
+        if (op->code == OP_MMA && matrix_core_of(op))
+            most = MAX(most, matrix_core_step_registers(c, op));
+    return most;
+}
+
 static int registers_needed(Compile *c) {
-    return (int)(pressure_peak_bytes(c) / 4 / (c->options.num_warps << c->target->lane_bits)) + UNCOUNTED_REGISTERS;
+    int tiles = (int)(pressure_peak_bytes(c) / 4 / (c->options.num_warps << c->target->lane_bits));
+    return tiles + fragment_registers(c) + UNCOUNTED_REGISTERS;
+}
+
+int residency_excess_registers(Compile *c) {
+    bool is_wide = c->target->lane_bits == 6;
+    int waves = MAX((c->options.num_warps + 3) / 4, c->options.waves_per_unit);
+    int most = is_wide ? 512 / waves : MIN(1536 / waves, 256);
+    return registers_needed(c) - fragment_registers(c) - most;
 }
 
 /* Starting TMA takes few registers; cp.async takes an address for each copy; and loads take room for their data. */
@@ -133,11 +151,15 @@ static bool rows_suffice(const Compile *c) {
     return true;
 }
 
+bool residency_may_widen(const Compile *c) {
+    return feature_on(c, FEATURE_WIDEN) && c->options.num_warps < 8 && !c->options.max_registers;
+}
+
 /* Starts again where another count of warps is better: twice as many if the tiles of a kernel with products would
  * spill, or if one consumer warpgroup would have a multiprocessor to itself; and no producer if it displaces a whole
  * block. */
 void pass_warps(Compile *c) {
-    bool may_widen = feature_on(c, FEATURE_WIDEN) && c->options.num_warps < 8 && !c->options.max_registers;
+    bool may_widen = residency_may_widen(c);
     if (may_widen && flow_contains(c->kernel, OP_MMA) && registers_needed(c) > MOST_REGISTERS)
         compile_widen(c, "the live tiles would not fit in registers");
     const Op *roles = flow_roles(c);

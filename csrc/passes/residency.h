@@ -28,5 +28,9 @@ TripCost trip_cost(const Op *loop);
 static inline bool is_arithmetic_bound(TripCost cost) {
     return cost.products && 4 * cost.arithmetic > 3 * cost.products;
 }
+/* Whether pass_warps may still double the warps. */
+bool residency_may_widen(const Compile *c);
+/* On an AMD GPU: by how many the live tiles alone exceed what a wave of this block can have. */
+int residency_excess_registers(Compile *c);
 
 #endif

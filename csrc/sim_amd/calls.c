@@ -125,6 +125,23 @@ static Slots load_transposed(Decoder *d, int bits) {
     return decode_recut(d, decode_step(d, (WaveStep){DO_EXCHANGE, FN_TRANSPOSE, .bits = 64}, rows, 1), 64, bits);
 }
 
+/* `name` is such as "f32.fp8" or "bf8.f32". A flag picks the half of the word that holds the two bytes. */
+static Slots convert_fp8(Decoder *d, const char *name) {
+    int from_bits, to_bits;
+    WaveStep step = {DO_REAL, FN_SAME, .to = read_format(d, &name, &to_bits)};
+    step.from = read_format(d, &name, &from_bits);
+    step.bits = to_bits;
+    bool widens = from_bits == 8;
+    if (from_bits + to_bits != 40 || !strcmp(d->processor, "gfx90a") || !strncmp(d->processor, "gfx11", 5))
+        decode_refuse(d, d->instruction);
+    Slots bytes = operand_in(d, widens ? 0 : 2, 8), floats = decode_fresh(d, 2);
+    for (int i = 0; i < 2; i++) {
+        int *byte = &bytes.at[2 * flag_operand(d, widens ? 1 : 3) + i];
+        *(widens ? &floats.at[i] : byte) = decode_step(d, step, widens ? SLOTS(*byte) : decode_operand(d, i), 1).at[0];
+    }
+    return widens ? floats : decode_recut(d, bytes, 8, 32);
+}
+
 static Slots exchange(Decoder *d, WaveStep step, int operand_count, int count) {
     step.action = DO_EXCHANGE;
     if (step.variant != FN_SWAP_16 && step.variant != FN_SWAP_32)
@@ -189,6 +206,8 @@ Slots decode_call(Decoder *d) {
         .bits = decode_bits(d, type), .from = decode_format(decode_operand_type(d, 0)), .to = decode_format(type)};
     if (is_named(name, "amdgcn.mfma") || is_named(name, "amdgcn.wmma"))
         return multiply(d, step, name + strlen("amdgcn.mfma."), is_named(name, "amdgcn.wmma"));
+    if (is_named(name, "amdgcn.cvt.pk"))
+        return convert_fp8(d, name + strlen("amdgcn.cvt.pk"));
     if (is_named(name, "amdgcn.make.buffer.rsrc"))
         return describe_buffer(d);
     if (is_named(name, "amdgcn.raw.ptr.buffer.load") && count)

@@ -39,12 +39,30 @@ static uint32_t to_odd_float(double value) {
     return near == value || value != value ? bits : (bits - (fabsf(near) > fabs(value))) | 1;
 }
 
+/* As AMD's manuals give it where FP16_OVFL is off: what is too large is NaN, or infinite in the one format that has
+ * that. They leave the choice among NaNs open, so this takes one that software would not. */
+static uint64_t to_fp8(Format format, double value) {
+    bool is_fnuz = format == AS_E4M3_FNUZ || format == AS_E5M2_FNUZ;
+    int fraction_bits = format == AS_E4M3 || format == AS_E4M3_FNUZ ? 3 : 2;
+    int least = 2 - (1 << (6 - fraction_bits)) - is_fnuz; /* the exponent of the least normal number */
+    uint64_t sign = signbit(value) ? 0x80 : 0, greatest = is_fnuz ? 0x7f : format == AS_E4M3 ? 0x7e : 0x7b;
+    double size = fabs(value), largest;
+    reals_decode(format, 1, &greatest, &largest);
+    if (!(size <= largest))
+        return is_fnuz ? 0x80 : format == AS_E5M2 && size > largest ? sign | 0x7c : 0xff;
+    int exponent = size < ldexp(1, least) ? least : ilogb(size);
+    uint64_t code =
+        ((uint64_t)(exponent - least) << fraction_bits) + (uint64_t)rint(ldexp(size, fraction_bits - exponent));
+    return code || !is_fnuz ? sign | code : 0;
+}
+
 void reals_encode(Format format, int count, const double *values, uint64_t *bits) {
     switch (format) {
     case AS_F16: EACH(bits[i] = to_f16(to_odd_float(values[i]))); break;
     case AS_BF16: EACH(bits[i] = to_bf16(to_odd_float(values[i]))); break;
     case AS_F32: EACH(bits[i] = f32_bits((float)values[i])); break;
-    default: EACH(bits[i] = f64_bits(values[i]));
+    case AS_F64: EACH(bits[i] = f64_bits(values[i])); break;
+    default: EACH(bits[i] = to_fp8(format, values[i]));
     }
 }
 
