@@ -18,6 +18,7 @@ collect_ignore = [] if find_spec("torch").origin else ["torch"]
 def pytest_addoption(parser):
     text = "a GPU to simulate, such as sm_90 or gfx942; cuda or hip, a real one; or mock or mock_hip, a stand-in"
     parser.addoption("--target", default="sm_90", help=f"cpu, or a level such as cpu_avx2; {text}")
+    parser.addoption("--code-objects", type=Path, help="compile simulated AMD kernels to the end, into this folder")
 
 
 def pytest_configure(config):
@@ -35,6 +36,11 @@ def pytest_configure(config):
         target = "hip"
         os.environ["TILEPY_HIP_LIBRARY"] = mock_hip.runtime(cache).path
     os.environ.update(TILEPY_TEST_TARGET=target, TILEPY_VERIFY="1", TILEPY_CACHE_DIR=cache)
+    if folder := config.getoption("--code-objects"):
+        import code_objects
+
+        os.environ["TILEPY_ASSEMBLE"] = "1"
+        code_objects.keep_all(folder.resolve())
     if target.startswith("cpu_"):
         os.environ.update(TILEPY_CPU=target.removeprefix("cpu_"), TILEPY_TEST_TARGET="cpu")
     if target.startswith(("cuda", "hip", "cpu")):

@@ -2,20 +2,22 @@
 
 import re
 import shutil
-import struct
 import subprocess
 
 import ml_dtypes
 import numpy as np
 import pytest
+from test_casts import assert_codes, cast_kernel, code_type, decode, encode, hard_cases
 
 import tilepy
 import tilepy.language as tl
-from tilepy import _tools
+from code_objects import resolved_kernel
+from tilepy import _core, _tools
 from tilepy.language.extra.hip import libdevice
 
 TARGETS = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"]
 OCP, FNUZ = (ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2), (ml_dtypes.float8_e4m3fnuz, ml_dtypes.float8_e5m2fnuz)
+PRODUCT = "v_(?:mfma|wmma)"
 
 
 @pytest.fixture(params=TARGETS)
@@ -78,6 +80,25 @@ def test_each_kind_of_fp8_goes_only_to_the_cores_that_read_it(target, types):
     assert compiled.asm["hsaco"]
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("kind", [tl.float8e4nv, tl.float8e5, tl.float8e4b8, tl.float8e5b16], ids=str)
+def test_native_casts_of_fp8_give_the_same_bits_as_the_others(target, kind):
+    native = target == "gfx942" if kind in (tl.float8e4b8, tl.float8e5b16) else target in ("gfx950", "gfx1201")
+    for source, to in [(tl.float32, kind), (kind, tl.float32), (kind, tl.bfloat16)]:
+        codes = np.resize(hard_cases(source, to), 4096)
+        out, values = np.zeros(4096, code_type(to)), decode(codes, source)
+        compiled = cast_kernel[(16,)](codes, out, source, to, None, 256, num_warps=1)
+        assert_codes(out, encode(values, to), to)
+        assert ("llvm.amdgcn.cvt.pk" in compiled.asm["llir"]) == native
+
+
+@pytest.mark.parametrize("name", [name for name in _core.targets() if name[:3] == "gfx" and name not in TARGETS])
+def test_the_other_gpus_of_a_family(name, monkeypatch):
+    monkeypatch.setenv("TILEPY_SIMULATE", name)
+    compiled = multiply((np.float16,) * 2, (32, 32, 32), 48)
+    assert "v_wmma" in compiled.asm["amdgcn"] and f"amdhsa--{name}".encode() in compiled.asm["hsaco"]
+
+
 def test_tf32_only_on_request_and_only_on_gfx942(target):
     names = instructions(multiply((np.float32,) * 2, (16, 16, 16), 48, PRECISION="tf32"))
     assert any("xf32" in name for name in names) == (target == "gfx942")
@@ -87,6 +108,22 @@ def test_tf32_only_on_request_and_only_on_gfx942(target):
 def test_loads_run_a_trip_ahead_and_never_past_the_last(target, depth):
     compiled = multiply((np.float16,) * 2, (16, 64, 16), depth, kpack=1)
     assert sum("one trip ahead" in remark.text for remark in compiled.remarks) == 2
+
+
+@pytest.mark.parametrize("name", ["gfx942", "gfx1100"])
+def test_a_pipelined_loop_is_one_block_with_its_loads_before_its_products(name):
+    compiled = chain.compile(*[tl.float16] * 3, tl.float32, 96, 64, target=name)
+    (loop,) = (block for block in re.split(r"\.LBB\w+:|s_cbranch", compiled.asm["amdgcn"]) if re.search(PRODUCT, block))
+    assert re.findall(r"(?s)buffer_load.*?" + PRODUCT, loop) and re.search(PRODUCT, loop.rpartition("buffer_load")[2])
+
+
+def test_pipelining_gives_way_where_its_tiles_would_be_spilled():
+    def pipelined(tile):
+        types = tl.float16, tl.float16, tl.float32
+        compiled = matmul.compile(*types, 4096, 4096, 4096, 4096, 1, tile, target="gfx1100", num_warps=8)
+        return any("one trip ahead" in remark.text for remark in compiled.remarks)
+
+    assert pipelined((128, 256, 64)) and not pipelined((256, 256, 32))
 
 
 def test_one_stage_turns_pipelining_off(target):
@@ -112,8 +149,29 @@ def test_a_result_goes_on_to_the_next_product_without_shared_memory(target, rows
     compiled = chain[(1,)](q, k, v, out, 96, rows, num_warps=2)
     scores = (q.astype(np.float32) @ k.T).reshape(rows, 3, 32)
     np.testing.assert_array_equal(out, (scores - scores.max(2, keepdims=True)).reshape(rows, 96) @ v)
-    changes = [remark.text for remark in compiled.remarks if f"convert: {rows * 32} elements" in remark.text]
-    assert all("inside each warp" in text for text in changes) and bool(changes) == (target == "gfx1100")
+    assert not any(f"convert: {rows * 32} elements" in remark.text for remark in compiled.remarks)
+
+
+@tilepy.jit
+def held_product(a, b, c, trips, ROWS: tl.constexpr):
+    rows, inner, columns = tl.arange(0, ROWS)[:, None], tl.arange(0, 128), tl.arange(0, 16)
+    x, total = tl.load(a + rows * 128 + inner), tl.zeros((ROWS, 16), c.dtype.element_ty)
+    for trip in range(trips):
+        total = tl.dot(x, tl.load(b + (trip * 128 + inner[:, None]) * 16 + columns), total, out_dtype=total.dtype)
+    tl.store(c + rows * 16 + columns, total)
+
+
+@pytest.mark.parametrize(
+    "dtype, rows, halved",
+    [(np.float16, 16, True), (np.int8, 16, False), (np.int8, 32, True), (ml_dtypes.bfloat16, 32, False)],
+)
+def test_the_halves_of_a_wave_share_an_operand_that_then_fits_in_registers(monkeypatch, dtype, rows, halved):
+    monkeypatch.setenv("TILEPY_SIMULATE", "gfx1100")
+    a, b = small_ints((rows, 128), dtype), small_ints((3, 128, 16), dtype, 1)
+    c = np.zeros((rows, 16), np.int32 if dtype is np.int8 else np.float32)
+    compiled = held_product[(1,)](a, b, c, 3, rows, num_warps=1, kpack=2)
+    np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32).sum(0))
+    assert bool(re.search(r"ds.swizzle\(i32 \S+, i32 527\)", compiled.asm["llir"])) == halved
 
 
 @tilepy.jit
@@ -164,43 +222,6 @@ def with_data(x, flag, scale):
     value = tl.sin(tl.load(x + tl.arange(0, 256)) * scale)
     tl.device_assert(flag, "a message")
     tl.store(x + tl.num_programs(1), tl.sum(value))
-
-
-def read_object(image):
-    """What a loader sees: the kind of file, a way to read memory, the dynamic symbols and the notes."""
-    kind, _, _, _, segments_at, sections_at, flags, _, _, segment_count, _, section_count = struct.unpack_from(
-        "<HHIQQQIHHHHH", image, 16
-    )
-    segments = [struct.unpack_from("<IIQQQQ", image, segments_at + 56 * i) for i in range(segment_count)]
-    sections = [struct.unpack_from("<IIQQQQI", image, sections_at + 64 * i) for i in range(section_count)]
-    (table,) = (section for section in sections if section[1] == 11)
-    symbols = {}
-    for at in range(table[4], table[4] + table[5], 24):
-        name, _, _, _, address, size = struct.unpack_from("<IBBHQQ", image, at)
-        symbols[image[sections[table[6]][4] + name :].partition(b"\0")[0].decode()] = address, size
-
-    def memory(address, size):
-        (start,) = (s[2] + address - s[3] for s in segments if s[0] == 1 and s[3] <= address <= s[3] + s[5] - size)
-        return image[start : start + size]
-
-    (notes,) = (image[s[2] : s[2] + s[5]] for s in segments if s[0] == 4)
-    return (kind, flags, image[:16]), memory, symbols, notes
-
-
-def resolved_kernel(image, name):
-    """The kernel's descriptor and code, with each relative address replaced by the bytes that it leads to."""
-    header, memory, symbols, notes = read_object(image)
-    start, size = symbols[name]
-    descriptor, code = memory(*symbols[name + ".kd"]), bytearray(memory(start, size))
-    assert start % 256 == 0 and symbols[name + ".kd"][0] % 64 == 0
-    assert symbols[name + ".kd"][0] + struct.unpack_from("<q", descriptor, 16)[0] == start
-    data = []
-    # s_getpc_b64, then on gfx12 a few instructions without literals, then s_add_u32 and s_addc_u32 with theirs.
-    pattern = rb"(?s)\x00[\x1c\x47].\xbe((?:....){0,3}?.\xff.\x80)(....)((?:....)??.\xff.\x82)(....)"
-    for found in re.finditer(pattern, bytes(code)):
-        data.append(memory(start + found.start() + 4 + struct.unpack("<q", found[2] + found[4])[0] + 8, 8))
-        code[found.start(2) : found.end(2)] = code[found.start(4) : found.end(4)] = bytes(4)
-    return header, notes, descriptor[:16], descriptor[24:], bytes(code), data
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -260,6 +281,52 @@ def squares_in_place(x, trips):
     at = x + tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)
     for _ in range(trips):
         tl.store(at, tl.dot(tl.load(at), tl.load(at)))
+
+
+@tilepy.jit
+def publish(x, flag, SCOPE: tl.constexpr):
+    tl.store(x, 1)
+    tl.atomic_add(flag, 1, sem="acquire")
+    tl.atomic_add(flag, 1, sem="release", scope=SCOPE)
+
+
+@pytest.mark.parametrize(
+    "name, scope", [("gfx90a", "sys"), ("gfx942", "gpu"), ("gfx942", "sys"), ("gfx950", "gpu"), ("gfx1201", "sys")]
+)
+def test_a_release_waits_until_the_cache_is_written_back(name, scope):
+    """Even though the wave's store has left it long before."""
+    listing = publish.compile(tl.int32, tl.int32, scope, target=name).asm["amdgcn"]
+    (between,) = re.findall(r"(?s)(?:buffer_wbl2|global_wb)(.*?)s_barrier", listing)
+    assert re.search(r"vmcnt\(0\)|s_wait_storecnt(_dscnt)? 0x0", between)
+
+
+@tilepy.jit
+def chosen_row(choices, x, y, n, CACHE: tl.constexpr = ""):
+    at, row = tl.arange(0, 256), tl.max(tl.load(choices + tl.arange(0, 32)))
+    tl.store(y + at, tl.load(x + row * 256 + at, row < n, 0.0, cache_modifier=CACHE))
+
+
+@pytest.mark.parametrize("n", [2, 3])
+def test_a_buffer_whose_base_and_size_come_from_a_reduction_takes_no_loop(target, n):
+    x, y = np.arange(768, dtype=np.float32), np.ones(256, np.float32)
+    listing = chosen_row[(1,)](np.arange(32, dtype=np.int32) % 3, x, y, n).asm["amdgcn"]
+    np.testing.assert_array_equal(y, x[512:] * (n == 3))
+    assert "buffer_load" in listing and "s_cbranch_execnz" not in listing
+
+
+@pytest.mark.parametrize("name, bits", [("gfx942", "sc0 nt"), ("gfx1100", "glc"), ("gfx1201", "scope:SCOPE_DEV")])
+def test_a_load_with_cg_passes_the_first_cache(name, bits):
+    listing = chosen_row.compile(tl.int32, tl.float32, tl.float32, 3, ".cg", target=name).asm["amdgcn"]
+    assert re.search(f"buffer_load.* {bits}\n", listing)
+
+
+@pytest.mark.parametrize("name, nanoseconds", [("gfx90a", 40), ("gfx942", 10), ("gfx1100", 10)])
+def test_the_length_of_a_tick(name, nanoseconds):
+    @tilepy.jit
+    def clock(x):
+        tl.store(x, tl.extra.cuda.globaltimer())
+
+    assert re.search(rf"mul i64 \S+, {nanoseconds}\b", clock.compile(tl.int64, target=name).asm["llir"])
 
 
 @tilepy.jit

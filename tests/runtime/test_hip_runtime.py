@@ -20,7 +20,7 @@ import tilepy
 import tilepy.language as tl
 from processes import ROOT, python
 from support import TARGET
-from tilepy import _cli, _cuda, _hip
+from tilepy import _cli, _core, _cuda, _hip
 from tilepy.backends.compiler import GPUTarget
 from tilepy.runtime import driver
 from tilepy.runtime.errors import CheckError
@@ -288,3 +288,15 @@ def test_the_real_runtime_has_every_function_that_is_used():
 def test_the_real_runtime_without_a_gpu():
     error = first_use(f"import ctypes; ctypes.CDLL('{REAL[0]}')")  # before NumPy brings in the system's libstdc++
     assert re.search(r"RuntimeError: HIP: hipInit failed: .*\(10[01]\)", error)
+
+
+@needs_rocm
+def test_the_real_runtime_reads_a_code_object_for_each_target(tmp_path):
+    targets = [name for name in _core.targets() if name.startswith("gfx")]
+    for name in targets:
+        (tmp_path / name).mkdir()
+        image = fill.compile(tl.int32, 3, target=name).asm["hsaco"]
+        (tmp_path / name / "fill.hsaco").write_bytes(image)
+    assert python(ROOT / "tests/code_objects.py", tmp_path).count("1 valid") == len(targets)
+    (tmp_path / "gfx942" / "other.hsaco").write_bytes(image)
+    assert "other.hsaco" in python(ROOT / "tests/code_objects.py", tmp_path, status=1)

@@ -67,3 +67,19 @@ def test_matrix_instructions_and_reductions_of_their_results(target, dtype, size
     assert instruction in ir[0]
     z = a.double() @ b.double()
     assert torch.equal(c.double(), z - z.amax(0, True) + z.amin(1, True))
+
+
+@triton.jit
+def convert(x, y):
+    at = tl.arange(0, 256)
+    tl.store(y + at, tl.load(x + at).to(y.dtype.element_ty))
+
+
+@pytest.mark.parametrize("dtype", ["float8_e4m3fnuz", "float8_e5m2fnuz"])
+def test_widening_fp8(dtype):
+    """Triton narrows in another mode of the hardware, which has no model."""
+    codes, wide = torch.arange(256, dtype=torch.uint8).view(getattr(torch, dtype)), torch.zeros(256)
+    with peer.simulating("gfx942") as ir:
+        convert[(1,)](codes, wide, num_warps=1)
+    assert "llvm.amdgcn.cvt.pk" in ir[0]
+    torch.testing.assert_close(wide, codes.float(), rtol=0, atol=0, equal_nan=True)
