@@ -62,5 +62,5 @@ def pytest_runtest_call(item):
     except Exception as error:
         signs = NEEDS_NVIDIA.get(os.environ["TILEPY_TEST_TARGET"][:3])
         if signs and (error.args == ("ptx",) or re.search(signs, str(error))):
-            pytest.skip("the rest needs an NVIDIA GPU")
+            pytest.skip(f"the rest of {item.name} needs an NVIDIA GPU: {str(error).splitlines()[0][-80:]}")
         raise
