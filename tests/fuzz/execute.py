@@ -109,7 +109,7 @@ class DeviceMemory:
 
 
 def launch(case, buffers):
-    arrays = {name: buffer.initial(buffer.data.size) for name, buffer in buffers.items()}
+    arrays = {name: buffer.poison() for name, buffer in buffers.items()}
     shifts = {name: case.buffers[name][1] for name in arrays}
     memory = DeviceMemory(arrays, shifts, case.target) if case.target in ("cuda", "hip") else HostMemory(arrays, shifts)
     views = {name: memory.arguments[whole][start:] for name, (whole, start) in case.views.items() if name in case.words}
@@ -125,7 +125,7 @@ def difference(name, wanted, got):
         return ""
     wide = np.int64 if wanted.dtype.kind in "iu" else np.float64
     wanted, got = wanted.astype(wide), got.astype(wide)
-    wrong = np.flatnonzero(wanted != got)
+    wrong = np.flatnonzero((wanted != got) & ((wanted == wanted) | (got == got)))
     if not wrong.size:
         return ""
     shown = wrong[:8]

@@ -212,6 +212,16 @@ class Buffer:
         marks = self.marks[view, written] = np.pad(marks, (0, self.data.size - marks.size))
         marks[places] = np.where((marks[places] == 0) | (marks[places] == positions), positions, -1)
 
+    def poison(self):
+        """The contents before the launch. They get NaN, here too, wherever the kernel has no business."""
+        before = self.initial(self.size)
+        if self.dtype in EXACT and not self.name.startswith("z"):
+            untouched = np.ones(self.size, bool)
+            for _, places, _ in self.touches:
+                untouched[places] = False
+            before[untouched] = self.data[untouched] = np.nan
+        return before
+
     def check_races(self):
         if not any(written for _, _, written in self.touches):
             return

@@ -164,7 +164,20 @@ class Wordings(Statements):
         a, b = (self.factor(self.small("float16", shapes[i], depth, DATA_BOUND), kinds[i]) for i in range(2))
         return Value(form.format(a.text, b.text), "float32", shape, DATA_BOUND**2 * inner)
 
+    def with_nan_in_padding(self, x):
+        inside = " & ".join(f"({self.positions(x.shape, i)} < {self.argument(n)})" for i, n in enumerate(x.shape))
+        return x.but(f"({x.text}.to(tl.float32) / ({inside}).to(tl.float32)).to(tl.{x.dtype})")
+
+    def factor(self, x, dtype):
+        x = super().factor(x, dtype)
+        return self.with_nan_in_padding(x) if dtype in EXACT and self.is_padded(x.shape) else x
+
+    def is_padded(self, shape):
+        return not all(map(is_pow2, shape)) and self.chance(0.3)
+
     def expression(self, dtype, shape, depth):
+        if dtype in EXACT and depth >= 0 and self.is_padded(shape):
+            return self.with_nan_in_padding(self.within(self.expression(dtype, shape, depth - 1), 256))
         makers = [self.python_form, self.mixed_types, self.odd_argument, self.narrow_floats, self.optional_reduction]
         if shape:
             makers += [self.optional_scan, self.masked_histogram, self.assembled, self.moved_pointers, self.odd_dot]
@@ -235,7 +248,8 @@ class Wordings(Statements):
             return
         far = self.argument(2**32 - 2 if kind == "wide" else 2**31 - 6)
         self.emit(f"{index} = {far}")
-        with self.nested("while True:" if kind == "forever" else f"for {index} in range({far}, {far} + {limit}):"):
+        header = f"for {index} in range({far}, {far} + {limit}, {self.number(self.pick(1, 1, 2, 4))}):"
+        with self.nested("while True:" if kind == "forever" else header):
             if kind == "forever":
                 for line in (f"if {index} >= {far} + {limit}:", "    break", f"{index} += 1"):
                     self.emit(line)
