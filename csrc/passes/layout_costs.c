@@ -55,8 +55,10 @@ static const Layout *transposing_layout(Compile *c, const Type *type, int thread
     int size_bits = log2_ceil((uint64_t)scalar_bytes(type->scalar));
     int own = MIN(MAX(log2_ceil((uint64_t)bytes) - size_bits, 0), spare);
     uint32_t thread[MAX_THREAD_BITS] = {0}, left = (1U << bits) - 1;
-    left &= ~low_bits_of(type, axis, own) & ~low_bits_of(type, other, MIN(4 - size_bits, spare - own));
-    int t = deal(thread, 0, 4, &left, type_axis_mask(type, other));
+    int vector_bits = MIN(4 - size_bits, spare - own);
+    left &= ~low_bits_of(type, axis, own) & ~low_bits_of(type, other, vector_bits);
+    /* 8 lanes with 16 bytes fill a line. The next ones write beside them, where no swizzle of 16 bytes reaches. */
+    int t = deal(thread, 0, vector_bits + size_bits == 4 ? 3 : 4, &left, type_axis_mask(type, other));
     t = deal(thread, t, thread_bits, &left, type_axis_mask(type, axis));
     deal(thread, t, thread_bits, &left, ~0U);
     return layout_get(c, bits, thread_bits, thread);
