@@ -40,7 +40,7 @@ test-explorer: build
 
 test-amd: export ROCM_PATH := $(CURDIR)/.deps/hip
 test-amd: build
-	@test -e .deps/hip/lib/libamdhip64.so || sh scripts/setup.sh conda .deps/hip hip-runtime-amd
+	@test -e .deps/hip/lib/libamdhip64.so || sh scripts/setup.sh conda .deps/hip hip-runtime-amd rocm-device-libs
 	$(PYTHON) -m pytest -q tests/runtime/test_hip_runtime.py -k real_runtime
 	@rm -rf build/code-objects
 	for target in $(AMD_TARGETS); do \

@@ -47,13 +47,28 @@ static void write_line(Emit *e, const char *format, int count, Reg *args, Reg bu
     report(e, buffer, REPORT_PRINT, &text, count, args);
 }
 
-static Reg make_atomic(Reg access) {
-    LLVMSetOrdering(access, LLVMAtomicOrderingMonotonic);
-    return access;
+static Reg in_any_lane(Emit *e, Reg condition) {
+    int lanes = 1 << e->c->target->lane_bits;
+    const char *name = tp_format(&e->c->s, "llvm.amdgcn.ballot.i%d", lanes);
+    return LLVMBuildIsNotNull(e->b, emit_call(e, name, lanes == 64 ? e->i64 : e->i32, 1, &condition), "");
 }
 
-/* A trap would make HIP end the process. Instead the waves end, before they meet the fault that the assertion guards
- * against. */
+/* Each wave has a byte of the op's scratch space. */
+static Reg in_any_thread(Lower *l, const Op *op, Reg condition) {
+    Emit *e = &l->e;
+    int lane_bits = l->c->target->lane_bits, waves = l->c->plan.threads >> lane_bits;
+    Reg in_wave = in_any_lane(e, condition);
+    if (waves == 1)
+        return in_wave;
+    Reg own = lower_shared_pointer(l, with_int(e, LLVMLShr, l->thread, lane_bits), op->shared_offset);
+    LLVMBuildStore(e->b, resize(e, in_wave, e->i8, false), own);
+    l->backend->barrier(l);
+    Reg other = lower_shared_pointer(l, with_int(e, LLVMAnd, l->thread, waves - 1), op->shared_offset);
+    return in_any_lane(e, LLVMBuildIsNotNull(e->b, LLVMBuildLoad2(e->b, e->i8, other, ""), ""));
+}
+
+/* A trap would make HIP end the process. Instead the block ends, before it meets the fault that the assertion guards
+ * against. It ends as a whole, as any wave that went on would take undefined values from the others. */
 static void lower_assert(Lower *l, Op *op) {
     Emit *e = &l->e;
     const Loc *loc = op->loc;
@@ -68,10 +83,9 @@ static void lower_assert(Lower *l, Op *op) {
     Reg failed = field(e, l->own->reports, offsetof(ReportBuffer, failed));
     LLVMBasicBlockRef end = emit_if(e, op->layout ? fails : binary(e, LLVMAnd, fails, lower_is_first_copy(l, NULL)));
     report(e, l->own->reports, REPORT_ASSERT, &text, COUNT_OF(args), args);
-    make_atomic(LLVMBuildStore(e->b, emit_i32(e, 1), failed));
+    LLVMBuildStore(e->b, emit_i32(e, 1), failed);
     emit_end_if(e, end);
-    l->backend->barrier(l);
-    end = emit_if(e, LLVMBuildIsNotNull(e->b, make_atomic(LLVMBuildLoad2(e->b, e->i32, failed, "")), ""));
+    end = emit_if(e, op->layout ? in_any_thread(l, op, fails) : fails);
     emit_call(e, "llvm.amdgcn.endpgm", e->none, 0, NULL);
     emit_end_if(e, end);
 }

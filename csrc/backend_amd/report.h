@@ -9,7 +9,7 @@
 typedef struct ReportBuffer {
     uint64_t used;     /* bytes that threads have claimed; a record that would end past `capacity` is dropped */
     uint32_t capacity; /* bytes after the header */
-    uint32_t failed;   /* not 0 once an assertion has failed; the waves that see this end */
+    uint32_t failed;   /* not 0 once an assertion has failed */
 } ReportBuffer;
 
 typedef enum ReportKind { REPORT_PRINT = 1, REPORT_ASSERT = 2 } ReportKind;

@@ -46,6 +46,10 @@ int scratch_bytes(Compile *c, const Op *op, bool result_used) {
     case OP_STORE:
         return access_is_realigned(op, op->layout) ? whole_tile(op->operands[ACCESS_VALUE]->type) / 16 * 17 + 32 : 0;
     case OP_LOAD: return op->attr[ATTR_VOLATILE] && !op->results[0]->type->rank ? LEAST_SCRATCH : 0;
+    case OP_ASSERT: /* see backend_amd/debug.c */
+        return target_is_amd(c->target) && op->layout && c->options.num_warps > 1
+                   ? MAX(c->options.num_warps, LEAST_SCRATCH)
+                   : 0;
     default: return 0;
     }
 }

@@ -13,7 +13,9 @@ import tilepy
 import tilepy.language as tl
 from code_objects import resolved_kernel
 from tilepy import _core, _tools
+from tilepy.compiler._build import core_arguments
 from tilepy.language.extra.hip import libdevice
+from tilepy.runtime.errors import InterpreterError
 
 TARGETS = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"]
 OCP, FNUZ = (ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2), (ml_dtypes.float8_e4m3fnuz, ml_dtypes.float8_e5m2fnuz)
@@ -214,6 +216,24 @@ def test_other_functions_come_from_ocml(target):
     np.testing.assert_allclose(y, np.tanh(x) + np.rint(x) + 1 + np.arctan(x), atol=2e-6)
 
 
+@tilepy.jit(debug=True)
+def guarded_copy(places, x, y):
+    at = tl.program_id(0) * 512 + tl.arange(0, 512)
+    for _ in range(2):
+        place = tl.load(places + at)
+        tl.device_assert(place < 8, "too far")
+        tl.store(y + at, tl.load(x + tl.flip(place, 0)))
+
+
+@pytest.mark.parametrize("warps", [1, 8])
+def test_a_failed_assertion_ends_its_whole_block_and_no_other(target, warps):
+    places, y = np.zeros(1024, np.int32), np.zeros(1024, np.int32)
+    places[500] = 1 << 20
+    with pytest.raises(InterpreterError, match="too far"):
+        guarded_copy[(2,)](places, np.ones(8, np.int32), y, num_warps=warps)
+    np.testing.assert_array_equal(y, np.arange(1024) // 512)
+
+
 # ---- Code objects ----
 
 
@@ -264,6 +284,15 @@ def test_a_matmul_loop_holds_little_but_products():
     listing = compiled.asm["amdgcn"]
     assert (compiled.n_spills, compiled.metadata.shared) == (0, 32768)
     assert (listing.count("v_mfma"), listing.count("ds_read_u16"), listing.count("v_accvgpr")) == (32, 0, 0)
+
+
+@pytest.mark.parametrize("name", ["gfx942", "gfx1100"])
+@pytest.mark.parametrize("strides", [(4096, 1), (1, 4096)])
+def test_a_matmul_has_no_bank_conflicts(name, strides):
+    types = tl.float16, tl.float16, tl.float32
+    compiled = matmul.compile(*types, 4096, 4096, 4096, *strides, (128, 128, 64), target=name)
+    arguments, options = core_arguments(compiled._request, [])
+    assert {conflicts for *_, conflicts, _ in _core.trace(*arguments, **options)[1]["moves"]} == {1}
 
 
 def test_a_barrier_waits_for_loads_only_if_the_kernel_may_need_that():
