@@ -1,12 +1,14 @@
 /* What loads and stores share: the loops over rows, and the moving of a row that is not whole. */
 #include "backend_cpu/access.h"
 
+enum { LONG_ROW_BITS = 3 };
+
 Access cpu_begin_rows(Cpu *k, const Op *op, const Rows *rows) {
     Access a = {k, op, op->operands[ACCESS_VALUE]->type->scalar, *rows, .row = cpu_lanes_of(&rows->order, rows->bits)};
     cpu_loop_over(k, 0, 1, 1, 0);
     cpu_loop(k, &a.row, &rows->order, rows->bits, rows->order.bits - rows->bits);
     Place start = cpu_without_lanes(&a.row);
-    a.first = rows->consecutive ? cpu_evaluate(k, op->operands[ACCESS_POINTER], &start) : NULL;
+    a.first = rows->consecutive || rows->uniform ? cpu_evaluate(k, op->operands[ACCESS_POINTER], &start) : NULL;
     a.number = k->scope->index;
     a.consecutive = cpu_row_is_consecutive(k, op, rows, &a.row);
     return a;
@@ -54,6 +56,26 @@ static Reg move_by_intrinsic(const Access *a, const char *name, Reg pointer, Reg
                           a->op->code == OP_LOAD ? REGS(pointer, mask, value) : REGS(value, pointer, mask));
 }
 
+static Reg move_every_lane(const Access *a, Reg addresses, Reg value) {
+    Cpu *k = a->k;
+    for (int lane = 0; lane < cpu_lanes(value); lane++) {
+        Reg pointer = cpu_pointer(k, cpu_shuffle(k, addresses, NULL, 1, &lane));
+        if (a->op->code == OP_LOAD)
+            value =
+                LLVMBuildInsertElement(k->e->b, value, cpu_load(k, a->scalar, 1, pointer), emit_i64(k->e, lane), "");
+        else
+            cpu_store(k, cpu_shuffle(k, value, NULL, 1, &lane), pointer);
+    }
+    return value;
+}
+
+static Reg move_masked_lanes(const Access *a, Reg addresses, Reg mask, Reg value) {
+    if (a->op->code == OP_LOAD)
+        return cpu_load_lanes(a, addresses, mask, value);
+    store_lanes(a, addresses, mask, value);
+    return value;
+}
+
 static Reg move_scattered(const Access *a, Reg addresses, Reg mask, Reg value) {
     Cpu *k = a->k;
     bool loads = a->op->code == OP_LOAD;
@@ -61,10 +83,15 @@ static Reg move_scattered(const Access *a, Reg addresses, Reg mask, Reg value) {
         cpu_has(k, loads ? CPU_MASKED_WORDS : CPU_MASKED_BYTES))
         return move_by_intrinsic(a, loads ? "llvm.masked.gather" : "llvm.masked.scatter", cpu_pointer(k, addresses),
                                  mask, value);
-    if (loads)
-        return cpu_load_lanes(a, addresses, mask, value);
-    store_lanes(a, addresses, mask, value);
-    return value;
+    if (a->rows.consecutive || cpu_lanes(value) == 1)
+        return move_masked_lanes(a, addresses, mask, value);
+    Reg result = cpu_variable(k, LLVMTypeOf(value));
+    Branch unmasked = cpu_if(k, cpu_all(k, mask), ODDS_LIKELY);
+    cpu_set(k, result, move_every_lane(a, addresses, value));
+    cpu_else(k, &unmasked);
+    cpu_set(k, result, move_masked_lanes(a, addresses, mask, value));
+    cpu_end_if(k, &unmasked);
+    return cpu_get(k, result);
 }
 
 static bool has_masked_moves(const Access *a) {
@@ -121,6 +148,21 @@ static Reg move_vector(const Access *a, const Place *place, Reg address, Reg val
 }
 
 /* ---- One row that is not whole ---- */
+
+bool cpu_rows_are_long_and_masked(const Access *a) {
+    return a->rows.consecutive && a->rows.bits >= a->rows.lane_bits + LONG_ROW_BITS &&
+           !ir_is_const(a->op->operands[ACCESS_MASK], 1);
+}
+
+void cpu_find_broken_vectors(Access *a, Reg direct) {
+    Cpu *k = a->k;
+    Emit *e = k->e;
+    int lane_bits = a->rows.lane_bits;
+    Reg surely = with_int(e, LLVMLShr, cpu_unmasked_length(k, a->op, &a->row, false), lane_bits);
+    Reg perhaps = with_int(e, LLVMAdd, cpu_unmasked_length(k, a->op, &a->row, true), (1 << lane_bits) - 1);
+    a->broken[0] = choose(e, direct, surely, emit_i64(e, 0));
+    a->broken[1] = with_int(e, LLVMLShr, perhaps, lane_bits);
+}
 
 void cpu_keep_loaded(const Access *a, const Place *place, Reg loaded) {
     cpu_write(a->k, a->tile, place, a->cast ? cpu_elementwise(a->k, a->cast, &loaded) : loaded);

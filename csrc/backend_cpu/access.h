@@ -14,11 +14,11 @@ typedef struct Access {
     Scalar scalar;
     Rows rows;
     Place row;                 /* its lanes are the whole row */
-    Reg first;                 /* the address of the row's first element, if the rows are consecutive */
+    Reg first;                 /* the address of the row's first element, if the rows are consecutive or uniform */
     Reg consecutive;           /* whether this one is */
     Reg number;                /* of the row */
     const Tile *tile;          /* what a load fills, or what a store empties; NULL if a store evaluates its value */
-    Reg broken[2];             /* the vectors that a store has yet to move, from and to; NULL for all */
+    Reg broken[2];             /* the vectors that are yet to be moved, from and to; NULL for all */
     Reg row_count, row_length; /* variables for Cpu.extents, or NULL */
     const Op *cast;            /* applied to what is loaded, or NULL */
 } Access;
@@ -28,6 +28,9 @@ Access cpu_begin_rows(Cpu *k, const Op *op, const Rows *rows);
 Reg cpu_row_is_whole(const Access *a);
 /* The row, as a tile that starts at this pointer. */
 Tile cpu_row_at(const Access *a, Reg pointer);
+bool cpu_rows_are_long_and_masked(const Access *a);
+/* Sets `broken`. The vectors before those are unmasked, and there are none unless `direct`; those after, all masked. */
+void cpu_find_broken_vectors(Access *a, Reg direct);
 void cpu_move_broken_row(const Access *a);
 Reg cpu_load_lanes(const Access *a, Reg addresses, Reg mask, Reg value);
 void cpu_keep_loaded(const Access *a, const Place *place, Reg loaded);

@@ -190,12 +190,13 @@ void cpu_end_only_if(Cpu *k, Detour *detour);
 /* Runs the code up to cpu_end_lanes for each lane that the mask holds in. */
 typedef struct Lanes {
     Reg left, lane; /* `lane` is NULL if there is only one */
-    LLVMBasicBlockRef head;
+    LLVMBasicBlockRef before, head;
+    Reg variable, memory; /* the one whose lanes are set, and where it is meanwhile */
     Branch any;
 } Lanes;
 Lanes cpu_each_lane(Cpu *k, Reg mask, int lanes);
 Reg cpu_lane_of(Cpu *k, const Lanes *each, Reg x);
-void cpu_set_lane(Cpu *k, const Lanes *each, Reg variable, Reg value);
+void cpu_set_lane(Cpu *k, Lanes *each, Reg variable, Reg value);
 void cpu_end_lanes(Cpu *k, Lanes *each);
 
 /* ---- places.c ---- */
@@ -288,6 +289,7 @@ typedef struct Rows {
     Order order;
     int bits, lane_bits;
     bool consecutive; /* its addresses are, where cpu_row_is_consecutive says so */
+    bool uniform;     /* or else, for a load, they are all the same, where that says so */
     bool doubtful;    /* and that may well be false */
     bool indirect;    /* where a row starts depends on a tile that was loaded */
     bool scattered;   /* they are known not to be */

@@ -36,6 +36,28 @@ static void copy_whole_row(const Access *a, Reg ahead) {
     cpu_end_loop(k);
 }
 
+static void repeat_element(const Access *a) {
+    Cpu *k = a->k;
+    Reg element = cpu_load(k, a->scalar, 1, cpu_pointer(k, a->first));
+    Place place = cpu_along_row(k, &a->rows, &a->row, a->rows.lane_bits, NULL);
+    cpu_keep_loaded(a, &place, element);
+    cpu_end_loop(k);
+}
+
+/* Of a long row whose mask ends somewhere, the vectors before that are copied, and those after it get the default. */
+static void load_around_edge(Access *a) {
+    Cpu *k = a->k;
+    cpu_find_broken_vectors(a, a->consecutive);
+    Tile memory = cpu_row_at(a, cpu_pointer(k, a->first));
+    Reg none = emit_i64(k->e, 0), all = emit_i64(k->e, (int64_t)1 << (a->rows.bits - a->rows.lane_bits));
+    Place place = cpu_along_row(k, &a->rows, &a->row, a->rows.lane_bits, REGS(none, a->broken[0]));
+    cpu_keep_loaded(a, &place, cpu_load(k, a->scalar, 1 << place.lane_bits, cpu_tile_address(k, &memory, &place)));
+    cpu_end_loop(k);
+    place = cpu_along_row(k, &a->rows, &a->row, a->rows.lane_bits, REGS(a->broken[1], all));
+    cpu_keep_loaded(a, &place, cpu_evaluate(k, a->op->operands[ACCESS_VALUE], &place));
+    cpu_end_loop(k);
+}
+
 /* The axis that the rows are, if the load gives a dot a matrix that may end early in zeros; else -1. */
 static int padded_axis(const Cpu *k, const Op *load, const Op *cast, const Rows *rows) {
     const Value *result = (cast ? cast : load)->results[0];
@@ -74,9 +96,13 @@ static void load_rows(Cpu *k, const Op *op, const Rows *rows, Tile *tile, const 
     }
     if (borrows)
         cpu_set(k, start, cpu_pointer(k, a.first));
+    else if (rows->uniform)
+        repeat_element(&a);
     else if (!LLVMIsNull(whole))
         copy_whole_row(&a, ahead);
     cpu_else(k, &branch);
+    if (!cpu_is_true(whole) && axis < 0 && cpu_rows_are_long_and_masked(&a))
+        load_around_edge(&a);
     if (!cpu_is_true(whole))
         cpu_move_broken_row(&a);
     cpu_end_if(k, &branch);

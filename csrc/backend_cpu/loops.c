@@ -145,11 +145,11 @@ Lanes cpu_each_lane(Cpu *k, Reg mask, int lanes) {
     LLVMTypeRef word = LLVMIntTypeInContext(e->context, (unsigned)lanes);
     Reg all = cpu_lanes(mask) > 1 ? LLVMBuildBitCast(e->b, mask, word, "") : LLVMConstAllOnes(word);
     all = resize(e, all, e->i64, false);
-    LLVMBasicBlockRef before = LLVMGetInsertBlock(e->b);
+    each.before = LLVMGetInsertBlock(e->b);
     each.head = emit_block(e, "");
     LLVMBuildBr(e->b, each.head);
     continue_in(k, each.head);
-    each.left = emit_phi(e, all, before);
+    each.left = emit_phi(e, all, each.before);
     each.lane = emit_intrinsic(e, "llvm.cttz", 2, REGS(each.left, LLVMConstAllOnes(e->i1)));
     return each;
 }
@@ -158,9 +158,22 @@ Reg cpu_lane_of(Cpu *k, const Lanes *each, Reg x) {
     return cpu_lanes(x) > 1 ? LLVMBuildExtractElement(k->e->b, x, each->lane, "") : x;
 }
 
-void cpu_set_lane(Cpu *k, const Lanes *each, Reg variable, Reg value) {
-    cpu_set(k, variable,
-            each->lane ? LLVMBuildInsertElement(k->e->b, cpu_get(k, variable), value, each->lane, "") : value);
+/* A vector that is read right after one of its lanes was stored has to wait, so it is read only after the last. */
+void cpu_set_lane(Cpu *k, Lanes *each, Reg variable, Reg value) {
+    Emit *e = k->e;
+    if (!each->lane || LLVMTypeOf(value) == e->i1) {
+        cpu_set(k, variable,
+                each->lane ? LLVMBuildInsertElement(e->b, cpu_get(k, variable), value, each->lane, "") : value);
+        return;
+    }
+    LLVMBasicBlockRef here = LLVMGetInsertBlock(e->b);
+    each->variable = variable;
+    each->memory = cpu_variable(k, LLVMGetAllocatedType(variable));
+    LLVMPositionBuilderBefore(e->b, LLVMGetBasicBlockTerminator(each->before));
+    cpu_set(k, each->memory, cpu_get(k, variable));
+    LLVMPositionBuilderAtEnd(e->b, here);
+    emit_locate(e, e->loc);
+    LLVMBuildStore(e->b, value, LLVMBuildGEP2(e->b, LLVMTypeOf(value), each->memory, &each->lane, 1, ""));
 }
 
 void cpu_end_lanes(Cpu *k, Lanes *each) {
@@ -171,6 +184,8 @@ void cpu_end_lanes(Cpu *k, Lanes *each) {
         emit_incoming(each->left, left, LLVMGetInsertBlock(e->b));
         LLVMBuildCondBr(e->b, test_int(e, LLVMIntNE, left, 0), each->head, after);
         continue_in(k, after);
+        if (each->memory)
+            cpu_set(k, each->variable, cpu_get(k, each->memory));
     }
     cpu_end_if(k, &each->any);
 }

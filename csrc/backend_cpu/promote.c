@@ -1,5 +1,6 @@
 /* Leaves no arithmetic on floats narrower than f32, and no dot on types that the CPU cannot multiply: operands are cast
  * up and the result down. f32 has so many bits that rounding twice gives the same as rounding once. */
+#include "backend_cpu/doubles.h"
 #include "backend_cpu/targets.h"
 #include "passes/passes.h"
 
@@ -65,6 +66,32 @@ static void promote_dot(Builder *b, Op *dot) {
     replace(b, dot, operands, sum, NULL);
 }
 
+/* Whether the op only adds, multiplies or compares the narrow elements of one tile. */
+static bool combines_narrow(const Op *op) {
+    if ((op->code != OP_REDUCE && op->code != OP_SCAN) || op->operand_count != 1 ||
+        !is_narrow(op->operands[0]->type->scalar))
+        return false;
+    const Region *region = op->regions[0];
+    const Op *step = region->first;
+    return (step->code == OP_FADD || step->code == OP_FMUL || step->code == OP_FMIN || step->code == OP_FMAX) &&
+           step->next == region->last && region->last->operands[0] == step->results[0] &&
+           step->operands[0]->region == region && step->operands[1]->region == region;
+}
+
+/* A GPU sums in a tree, and a CPU mostly in a chain, where a bf16 would stop growing at 256 times its terms. */
+static void promote_combining(Builder *b, Op *op) {
+    Compile *c = b->c;
+    Value *old = op->results[0], *operand = cast(b, op->operands[0], TY_F32);
+    Op *wide = ir_create(b, op->code, 1, &operand);
+    Region *region = wide->regions[0] = op->regions[0];
+    memcpy(wide->attr, op->attr, sizeof op->attr);
+    region->owner = region->last->target = wide;
+    const Type *element = type_with_scalar(c, region->args[0]->type, TY_F32);
+    region->args[0]->type = region->args[1]->type = region->first->results[0]->type = element;
+    ir_replace(old, cast(b, ir_add_result(c, wide, type_with_scalar(c, old->type, TY_F32)), old->type->scalar));
+    ir_remove(op);
+}
+
 static void promote_print(Builder *b, Op *print) {
     for (int i = 0; i < print->operand_count; i++) {
         Value *x = ir_current(print->operands[i]);
@@ -77,15 +104,22 @@ static void promote_print(Builder *b, Op *print) {
 
 static void promote_region(Compile *c, Region *region) {
     FOR_OPS (op, region) {
+        Builder b = ir_before(c, op);
+        if (combines_narrow(op)) {
+            promote_combining(&b, op);
+            continue;
+        }
         for (int r = 0; r < op->region_count; r++)
             promote_region(c, op->regions[r]);
-        Builder b = ir_before(c, op);
         if (op->code == OP_ASM)
             SOURCE_ERROR(
                 c, op->loc,
                 "inline assembly is for GPUs, and this kernel runs on the CPU; give it arrays on a GPU, or set "
                 "TILEPY_SIMULATE=sm_90");
-        if (op->code == OP_DOT)
+        Value *called = op->code == OP_EXTERN ? cpu_call_through_doubles(&b, op) : NULL;
+        if (called)
+            ir_replace(op->results[0], called);
+        else if (op->code == OP_DOT)
             promote_dot(&b, op);
         else if (op->code == OP_PRINT)
             promote_print(&b, op);

@@ -8,6 +8,9 @@ static void report_access(Cpu *k, const Op *op) {
     if (rows.consecutive)
         compile_remark(k->c, op->loc, "%s: rows of %d consecutive elements%s", name, 1 << rows.bits,
                        rows.doubtful ? ", unless one crosses a multiple of a divisor" : "");
+    else if (rows.uniform)
+        compile_remark(k->c, op->loc, "%s: once for %d elements with the same address%s", name, 1 << rows.bits,
+                       rows.doubtful ? ", unless they cross a multiple of a divisor" : "");
     else if (rows.scattered)
         compile_remark(k->c, op->loc, "%s: an element at a time, as %s", name,
                        rows.lane_bits ? "neighbours are not consecutive in memory" : "it is volatile");

@@ -8,7 +8,7 @@
 #include "passes/coalesce.h"
 #include "passes/fact.h"
 
-enum { SHORTEST_ROW_BITS = 2, DEEPEST_MASK = 6 };
+enum { SHORTEST_ROW_BITS = 2, DOUBTFUL_ROW_BITS = 6, DEEPEST_MASK = 6 };
 static const int64_t LARGEST_STEP = (int64_t)1 << 40;
 
 /* Setting a `known` index bit adds its step. */
@@ -152,7 +152,16 @@ Rows cpu_rows_of(Cpu *k, const Op *access) {
         }
     }
     rows.consecutive = rows.bits >= MIN(SHORTEST_ROW_BITS, natural.bits);
-    if (!rows.consecutive) {
+    int equal_bits = access->code == OP_LOAD && !rows.consecutive ? consecutive_bits(steps, &natural, 0) : 0;
+    if (equal_bits >= k->lane_bits) {
+        rows.uniform = true;
+        rows.order = natural;
+        rows.bits = equal_bits;
+    }
+    /* A flat index is likely to cross many multiples of its divisors. */
+    if (rows.doubtful && pointer->type->rank == 1)
+        rows.bits = MIN(rows.bits, DOUBTFUL_ROW_BITS);
+    if (!rows.consecutive && !rows.uniform) {
         rows.order = cpu_order_first(&natural, type_axis_mask(pointer->type, access_grouping(k->facts, access).axis));
         rows.bits = natural.bits;
         int bits = consecutive_bits(steps, &rows.order, access_bytes(access));
@@ -259,7 +268,8 @@ static Reg has_its_steps(Cpu *k, Value *value, const Place *row) {
 }
 
 Reg cpu_row_is_consecutive(Cpu *k, const Op *access, const Rows *rows, const Place *row) {
-    return rows->consecutive ? ask_once(k, has_its_steps, access->operands[ACCESS_POINTER], row) : truth(k, false);
+    return rows->consecutive || rows->uniform ? ask_once(k, has_its_steps, access->operands[ACCESS_POINTER], row)
+                                              : truth(k, false);
 }
 
 /* An inequality holds in all of a row if it does between the extremes. */

@@ -1,4 +1,4 @@
-/* Plain series and Newton's method, in long double so that a double's digits survive. */
+/* Plain series and Newton's method, in long double where needed so that a double's digits survive. */
 #include "backend_cpu/special_functions.h"
 
 #include <math.h>
@@ -15,21 +15,29 @@ double special_cospi(double x) {
     return (double)sinl(PI * (0.5L - fabsl(remainderl(x, 2))));
 }
 
-/* For y up to 1/2. The logarithm of erfc is concave, so the steps approach the root from above. */
+/* Halley's step towards where erf is less by `excess`. It triples the digits, and a double's are enough. */
+static double nearer(double x, double excess) {
+    double step = excess * (double)HALF_ROOT_PI * exp(x * x);
+    return x - step / (1 + x * step);
+}
+
+/* For y up to 1/2. Where a double would overflow, Newton's steps go by the logarithm of erfc. */
 static double small_erfcinv(double y) {
-    long double x = sqrtl(-logl(y));
-    for (int step = 0; step < 7; step++)
-        x += logl(erfcl(x) / y) * erfcl(x) * HALF_ROOT_PI * expl(x * x);
-    return (double)x;
+    double x = sqrt(-log(y) - log(-log(y) * (double)PI) / 2);
+    for (int step = 0; step < 3; step++)
+        x = y > 1e-290 ? nearer(x, y - erfc(x))
+                       : (double)(x + logl(erfcl(x) / y) * erfcl(x) * HALF_ROOT_PI * expl((long double)x * x));
+    return x;
 }
 
 double special_erfinv(double y) {
     if (!(fabs(y) <= 0.5))
         return copysign(special_erfcinv(1 - fabs(y)), y);
-    long double x = y * HALF_ROOT_PI;
-    for (int step = 0; step < 4 && y != 0; step++)
-        x -= (erfl(x) - y) * HALF_ROOT_PI * expl(x * x);
-    return (double)x;
+    double x = y * (double)HALF_ROOT_PI, square = x * x;
+    x *= 1 + square * (1. / 3 + square * (7. / 30 + square * (127. / 630)));
+    for (int step = 0; step < 2 && y != 0; step++)
+        x = nearer(x, erf(x) - y);
+    return x;
 }
 
 double special_erfcinv(double y) {

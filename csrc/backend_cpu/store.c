@@ -2,7 +2,7 @@
 #include "backend_cpu/access.h"
 #include "passes/coalesce.h"
 
-enum { CACHED_BYTES = 16 << 20, SHORTEST_BYPASS_BYTES = 16, LONG_ROW_BITS = 3 };
+enum { CACHED_BYTES = 16 << 20, SHORTEST_BYPASS_BYTES = 16 };
 
 /* Whether computing into memory leaves alone what the borrowed tiles have yet to give. */
 static Reg spares_borrowed(const Access *a) {
@@ -73,22 +73,12 @@ static void write_vector(Cpu *k, Reg value, Reg pointer, Reg bypasses) {
 
 /* Of a long row whose mask ends somewhere, the vectors before that go straight to memory, and those after it are not
  * computed. */
-static void find_broken_vectors(Access *a, Reg direct) {
-    Cpu *k = a->k;
-    Emit *e = k->e;
-    int lane_bits = a->rows.lane_bits;
-    Reg surely = with_int(e, LLVMLShr, cpu_unmasked_length(k, a->op, &a->row, false), lane_bits);
-    Reg perhaps = with_int(e, LLVMAdd, cpu_unmasked_length(k, a->op, &a->row, true), (1 << lane_bits) - 1);
-    a->broken[0] = choose(e, direct, surely, emit_i64(e, 0));
-    a->broken[1] = with_int(e, LLVMLShr, perhaps, lane_bits);
-}
-
 static void store_row(Access *a, const Tile *spare, Reg overflows) {
     Cpu *k = a->k;
     Emit *e = k->e;
     Reg spares = spares_borrowed(a), whole = cpu_both(k, cpu_row_is_whole(a), spares);
-    if (a->rows.bits >= a->rows.lane_bits + LONG_ROW_BITS && !ir_is_const(a->op->operands[ACCESS_MASK], 1))
-        find_broken_vectors(a, cpu_both(k, a->consecutive, spares));
+    if (cpu_rows_are_long_and_masked(a))
+        cpu_find_broken_vectors(a, cpu_both(k, a->consecutive, spares));
     Reg bypasses = bypasses_caches(a, whole, overflows), nowhere = LLVMBuildPtrToInt(e->b, k->scratch, e->i64, "");
     bool is_stream = cpu_note_row(k, a->op, a->number, choose(e, bypasses, nowhere, a->first));
     Reg ahead = is_stream ? NULL : cpu_row_ahead(k, a->op, &a->rows, &a->row);

@@ -5,6 +5,10 @@
 #define BASE(own_name, llvm_name)                                                                                      \
     { .name = own_name, .processor = llvm_name, .lane_bits = 5, .machine = &cpu_machine }
 
+/* What other processors get: the vectors and registers of any 64-bit ARM, and no instruction by name. */
+#define PORTABLE(own_name, llvm_name)                                                                                  \
+    { BASE(own_name, llvm_name), "", 16, 32, CPU_FMA | CPU_HALF_CASTS }
+
 #if defined(__x86_64__)
 
 enum {
@@ -17,13 +21,14 @@ static const CpuTarget targets[] = {
     {BASE("cpu_avx512_vnni", "x86-64-v4"), "+avx512vnni", 64, 32, AVX512 | CPU_BYTE_DOT},
     {BASE("cpu_avx512", "x86-64-v4"), "", 64, 32, AVX512},
     {BASE("cpu_avx2", "x86-64-v3"), "", 32, 16, AVX2},
+    PORTABLE("cpu_portable", "x86-64-v3"),
     {BASE("cpu_baseline", "x86-64"), "", 16, 16, CPU_PAIR_DOT},
 };
 
 static int best_index(void) {
 #define HAS __builtin_cpu_supports
     if (!(HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2")))
-        return 4;
+        return 5;
     if (!(HAS("avx512f") && HAS("avx512bw") && HAS("avx512cd") && HAS("avx512dq") && HAS("avx512vl")))
         return 3;
     return !HAS("avx512vnni") ? 2 : !HAS("avx512bf16") ? 1 : 0;
@@ -31,7 +36,7 @@ static int best_index(void) {
 
 #else
 
-static const CpuTarget targets[] = {{BASE("cpu_baseline", "generic"), "", 16, 32, CPU_FMA | CPU_HALF_CASTS}};
+static const CpuTarget targets[] = {PORTABLE("cpu_baseline", "generic")};
 
 static int best_index(void) {
     return 0;

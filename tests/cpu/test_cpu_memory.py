@@ -145,6 +145,45 @@ def test_long_rows_whose_masks_end_anywhere():
             assert_array_equal(out, np.where(masks, i, -1), f"start {start}, n {n}")
 
 
+@pytest.mark.usefixtures("width")
+@pytest.mark.parametrize("dtype", [np.float16, np.int32])
+def test_long_loads_end_at_their_masks(dtype):
+    @tilepy.jit(do_not_specialize=["n"], do_not_specialize_on_alignment=["src"])
+    def kernel(src, out, n):
+        i = tl.arange(0, 256)
+        tl.store(out + i, tl.load(src + i, i < n, -i))
+        tl.store(out + 256 + i, tl.load(src + i, (i < n) & (i > 20), 7))
+        tl.store(out + 512 + i, tl.load(src + i % 50, i < n, 7))
+
+    i, out = np.arange(256), np.zeros((3, 256), dtype)
+    for n in (1, 16, 49, 77, 255, 256):
+        src = fenced(n, dtype)
+        src[:] = np.arange(n)
+        kernel[(1,)](src, out, n)
+        assert_array_equal(
+            out, [np.where(i < n, i, -i), np.where((i < n) & (i > 20), i, 7), np.where(i < n, i % 50, 7)]
+        )
+
+
+@pytest.mark.usefixtures("width")
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32])
+def test_flat_indices_that_repeat_or_stride(dtype):
+    @tilepy.jit(do_not_specialize=["start", "n", "size"])
+    def kernel(src, out, start, n, size):
+        i = tl.arange(0, 512)
+        tl.store(out + i, tl.load(src + 60 + (start + i) // size % 7, i < n, -1))
+        tl.store(out + 512 + i, tl.load(src + i // 128, i < n, -1))
+        tl.store(out + 1024 + (511 - i), tl.load(src + i * 3 % 120), i < n)
+
+    src, i = np.arange(120).astype(dtype), np.arange(512)
+    for start, n, size in [(0, 512, 128), (-200, 500, 100), (3, 70, 5), (64, 0, 64), (100, 511, -300)]:
+        out = np.full((3, 512), -1, dtype)
+        compiled = kernel[(1,)](src, out, start, n, size)
+        want = [60 + np.fmod(np.trunc((start + i) / size), 7), i // 128, i * 3 % 120]
+        assert_array_equal([out[0], out[1], out[2, ::-1]], np.where(i < n, want, -1))
+    assert any("with the same address" in remark.text for remark in compiled.remarks)
+
+
 def test_a_factor_that_is_read_in_place_serves_other_ops():
     @tilepy.jit
     def kernel(src, out):

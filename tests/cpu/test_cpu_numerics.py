@@ -27,6 +27,11 @@ def keep(out, x):
 
 
 @tilepy.jit
+def add(x, y):
+    return x + y
+
+
+@tilepy.jit
 def exact_work(words, out):
     i = tl.program_id(0) * 128 + tl.arange(0, 128)
     word = tl.load(words + i)
@@ -203,6 +208,65 @@ def test_vector_functions_have_the_special_cases_of_c():
     got = apply(*want, **inputs)
     assert_allclose(got, wanted, 3e-7)
     assert_array_equal(np.signbit(got) & ~np.isnan(got), np.signbit(wanted) & ~np.isnan(wanted))
+
+
+@pytest.mark.usefixtures("width")
+def test_functions_through_doubles_are_nearly_exact():
+    names = "atan asin acos tan sinh cosh asinh acosh atanh log10 exp10".split()
+    calls = [f"d.{name}(x)" for name in names] + ["d.atan2(x, y)"]
+    lines = [f"tl.store(out + {n * COUNT} + i, {call})" for n, call in enumerate(calls)]
+    head = ["i = tl.program_id(0) * 64 + tl.arange(0, 64)", "x, y = tl.load(x + i), tl.load(y + i)"]
+    source = "\n    ".join(["def kernel(x, y, out):", *head, *lines])
+    random = np.random.default_rng(0)
+    x, y = (random.standard_normal((2, COUNT)) * 2.0 ** random.integers(-16, 6, (2, COUNT))).astype(np.float32)
+    edges = [
+        0,
+        -0.0,
+        1,
+        -1,
+        1 + 2**-23,
+        1 - 2**-24,
+        1e-40,
+        -1e-7,
+        1000,
+        89,
+        -1e10,
+        3e38,
+        -3e38,
+        np.inf,
+        -np.inf,
+        np.nan,
+    ]
+    x[:256], y[:256] = np.repeat(edges, 16), np.tile(edges, 16)
+    got = np.zeros((len(calls), COUNT), np.float32)
+    compiled = tilepy.from_source(source, "kernel", {"tl": tl, "d": libdevice})[(COUNT // 64,)](x, y, got)
+    assert "__nv_" not in compiled.asm["llir"]
+    x, y = x.astype(np.float64), y.astype(np.float64)
+    with np.errstate(all="ignore"):
+        want = np.array([*(getattr(np, name)(x) for name in names[:-1]), 10**x, np.atan2(x, y)]).astype(np.float32)
+    for call, found, right in zip(calls, got, want, strict=True):
+        assert_allclose(found, right, 2**-23, err_msg=call)
+        assert_array_equal(np.signbit(found) & ~np.isnan(found), np.signbit(right) & ~np.isnan(right), call)
+
+
+def test_the_inverse_of_erfc_reaches_its_tail():
+    y = np.array([0.4999, 0.3, 0.1, *10.0 ** -np.linspace(2, 307, 13)])
+    x = apply("d.erfcinv(y)", y=y)[0]
+    assert (np.abs(np.vectorize(math.erfc)(x) / y - 1) <= 1e-15 * (1 + 2 * x**2)).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float16, BF16])
+def test_long_sums_of_16_bits_do_not_stall(dtype):
+    @tilepy.jit
+    def kernel(x, sums, running):
+        at = tl.arange(0, 4096)[:, None] * 16 + tl.arange(0, 16)
+        tl.store(sums + tl.arange(0, 16), tl.sum(tl.load(x + at), 0))
+        tl.store(running + at, tl.associative_scan(tl.load(x + at), 0, add))
+
+    x, sums, running = np.ones((4096, 16), dtype), np.zeros(16, dtype), np.zeros((4096, 16), dtype)
+    kernel[(1,)](x, sums, running)
+    assert_array_equal(sums, 4096)
+    assert_array_equal(running, x.astype(np.float32).cumsum(0).astype(dtype))
 
 
 def test_rounding_modes_and_bits():
