@@ -1,6 +1,10 @@
 /* Assignments. Values are immutable: `x[i] = v` and `x.append(v)` make a new value, and give it the name `x`. */
 #include "ast_walk/front.h"
 
+Val *as_assigned(Walk *w, Val *v) {
+    return w->frame->function->is_python ? v : decay(w, v);
+}
+
 static void unpack(Walk *w, NodeList targets, Val *value) {
     if (value->kind == V_TENSOR)
         fail(w, "cannot unpack %s into %d names", describe(w, value), targets.count);
@@ -50,7 +54,7 @@ static Val *with_item(Walk *w, Val *container, Val *index, Val *value) {
     int64_t at = need_int(w, index, "the index");
     subscript(w, container, index);
     Val *copy = val_items(w, V_TUPLE, container->object, container->count, container->items);
-    copy->items[at < 0 ? at + container->count : at] = decay(w, value);
+    copy->items[at < 0 ? at + container->count : at] = as_assigned(w, value);
     return copy;
 }
 
@@ -94,7 +98,7 @@ void run_update(Walk *w, Node *node) {
     if (place->container)
         change_place(w, place, value);
     else
-        assign(w, node->a, decay(w, value));
+        assign(w, node->a, as_assigned(w, value));
 }
 
 bool is_list_update(const Node *call) {

@@ -104,6 +104,14 @@ static PyObject *python_type(Walk *w, const DType *element, const Type *shape) {
     return shape->rank ? CALL(GET(w->core, "block_type"), scalar, to_python(w, val_shape(w, shape))) : scalar;
 }
 
+static Val *operator_method(Walk *w, Val *v, PyObject *name) {
+    PyObject *module = keep(w, PyImport_Import(NAME("tilepy.language._operators")));
+    if (PySet_Contains(GET(module, "NAMES"), name) <= 0)
+        return member(w, v, w->tensor_class, name);
+    Val *named = val_items(w, V_METHOD, NULL, 2, VALS(val_object(w, GET(module, "_operate")), val_object(w, name)));
+    return val_items(w, V_METHOD, NULL, 2, VALS(named, v));
+}
+
 static Val *tensor_attribute(Walk *w, Val *v, PyObject *name) {
     if (is_named(name, "dtype"))
         return val_object(w, dtype_to_python(w, v->dtype));
@@ -118,6 +126,8 @@ static Val *tensor_attribute(Walk *w, Val *v, PyObject *name) {
             fail(w, "`.T` needs two axes, but this is %s; use tl.trans or tl.permute", describe(w, v));
         return val_tensor(w, ir_swap_last_axes(&w->b, v->ir), v->dtype);
     }
+    if (PyUnicode_GetLength(name) > 2 && PyUnicode_ReadChar(name, 1) == '_' && PyUnicode_ReadChar(name, 0) == '_')
+        return operator_method(w, v, name);
     return member(w, v, w->tensor_class, name);
 }
 
@@ -188,7 +198,15 @@ Val *builtin_hasattr(Walk *w, Val **args, int variant) {
     return val_bool(w, named_attribute(w, args));
 }
 
+Val *special_method(Walk *w, Val *v, const char *name) {
+    Val *found = v->kind == V_RECORD ? member(w, v, v->object, keep(w, PyUnicode_FromFormat("__%s__", name))) : NULL;
+    return found && found->kind == V_METHOD ? found : NULL;
+}
+
 Val *subscript(Walk *w, Val *v, Val *index) {
+    Val *method = special_method(w, v, "getitem");
+    if (method)
+        return call_positional(w, method, 1, &index);
     if (v->kind == V_TENSOR || is_number(v))
         return index_tensor(w, to_tensor(w, v), index);
     if (v->kind != V_OBJECT && v->kind != V_TUPLE)

@@ -54,6 +54,7 @@ static void read_definition(Walk *w, Function *f, PyObject *object, PyObject *de
     f->python = GET(object, "fn");
     f->name = text_of(w, GET(f->python, "__name__"));
     f->in_library = !strncmp(text_of(w, GET(f->python, "__module__")), "tilepy.language.", 16);
+    f->is_python = find_attribute(w, object, NAME("_is_python"));
     read_signature(w, f);
     for (int i = 0; i < f->count; i++)
         syntax_slot(w, &f->syntax, f->names[i]);
@@ -117,6 +118,8 @@ static Val **bind(Walk *w, const Function *f, const Arguments *given) {
         args[i] = given->values[given->count + k];
     }
     for (int i = 0; i < f->count; i++) {
+        if (!args[i] && f->is_python && is_plumbing(text_of(w, f->names[i])))
+            args[i] = val_object(w, GET(w->core, "_SEMANTIC"));
         args[i] = args[i] ? args[i] : f->defaults[i];
         if (!args[i])
             fail(w, "%s needs the argument `%s`", subject, text_of(w, f->names[i]));
@@ -195,6 +198,8 @@ Val *call_plain(Walk *w, PyObject *callee, const Arguments *given) {
         CALL(GET(w->core, "watch_call"), w->dependencies, callee, to_python(w, all));
         w->ran_python = true;
     }
+    if (!PyType_Check(callee) && find_attribute(w, callee, NAME("__triton_builtin__")))
+        callee = CALL(GET(w->core, "_as_triton_calls"), callee);
     return from_python(w, keep(w, PyObject_Call(callee, positional, keywords)));
 }
 

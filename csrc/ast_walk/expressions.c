@@ -228,7 +228,7 @@ static Val *evaluate_node(Walk *w, Node *node) {
     case N_GENERATOR: return evaluate_comprehension(w, node);
     case N_LAMBDA: return evaluate_lambda(w, node);
     case N_WALRUS:
-        first = decay(w, evaluate(w, node->b));
+        first = as_assigned(w, evaluate(w, node->b));
         assign(w, node->a, first);
         return first;
     default: fail_unsupported(w, node);

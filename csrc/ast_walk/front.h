@@ -78,6 +78,7 @@ typedef struct Function {
     int variant;
     Syntax syntax;
     Val **globals;   /* by slot, once resolved */
+    bool is_python;  /* Triton would run it as Python, so numbers stay compile-time values and loops are unrolled */
     bool in_library; /* its ops and errors belong to the user's call */
 } Function;
 
@@ -242,7 +243,8 @@ Val *evaluate(Walk *w, Node *node);
 /* The i1 scalar that decides a branch; or NULL, and `*known` says which way it goes. */
 Value *branch_condition(Walk *w, Val *test, bool *known);
 Val *lookup(Walk *w, Node *name);
-Val *attribute(Walk *w, Val *v, PyObject *name); /* NULL if there is none */
+Val *attribute(Walk *w, Val *v, PyObject *name);        /* NULL if there is none */
+Val *special_method(Walk *w, Val *v, const char *name); /* an aggregate's, such as __add__; or NULL */
 Val *subscript(Walk *w, Val *v, Val *index);
 Val *index_tensor(Walk *w, Val *v, Val *index); /* shapes.c */
 
@@ -261,6 +263,7 @@ Val *call_library(Walk *w, const char *name, int count, Val **values); /* in lan
 
 /* ---- assign.c ---- */
 
+Val *as_assigned(Walk *w, Val *v); /* what a variable or a result holds, once it is given `v` */
 void assign(Walk *w, Node *target, Val *value);
 void run_update(Walk *w, Node *node);
 bool is_list_update(const Node *call);     /* it has the form x.append(v) or x.extend(v) */

@@ -294,7 +294,7 @@ static void refuse_else(Walk *w, const Node *node) {
 void run_for(Walk *w, Node *node) {
     refuse_else(w, node);
     Val *over = evaluate(w, node->b);
-    if (over->kind == V_RANGE && over->items[RANGE_STATIC]->object == Py_False)
+    if (over->kind == V_RANGE && over->items[RANGE_STATIC]->object == Py_False && !w->frame->function->is_python)
         run_range(w, node, over);
     else
         run_unrolled(w, node, iterate(w, over));

@@ -181,7 +181,22 @@ static void check_result_size(Walk *w, NodeKind kind, const Val *x, const Val *y
         fail(w, "the result of `%s` is too large: the limit is %d bits or items", operators[kind].symbol, LIMIT_UNROLL);
 }
 
+/* What an aggregate's own method for the operator gives, or NULL. `y` is NULL for a unary one. */
+static Val *overloaded(Walk *w, NodeKind kind, Val *x, Val *y) {
+    if (x->kind != V_RECORD && (!y || y->kind != V_RECORD))
+        return NULL;
+    const char *name = tp_format(w->s, "%.*s", (int)strcspn(operators[kind].python, "_"), operators[kind].python);
+    Val *method = special_method(w, x, name);
+    if (method)
+        return call_positional(w, method, y != NULL, &y);
+    method = y && kind < N_EQ ? special_method(w, y, tp_format(w->s, "r%s", name)) : NULL;
+    return method ? call_positional(w, method, 1, &x) : NULL;
+}
+
 Val *binary(Walk *w, NodeKind kind, Val *x, Val *y) {
+    Val *own = overloaded(w, kind, x, y);
+    if (own)
+        return own;
     if (x->kind != V_TENSOR && y->kind != V_TENSOR) {
         if (x->kind == V_BLOCK_POINTER || y->kind == V_BLOCK_POINTER)
             fail_operands(w, kind, x, y, ": move it with tl.advance");
@@ -238,6 +253,9 @@ Val *compare(Walk *w, NodeKind kind, Val *x, Val *y) {
         return kind == N_IN ? contains(w, x, y) : unary(w, N_NOT, contains(w, x, y));
     if ((kind == N_EQ || kind == N_NE) && (is_none(x) || is_none(y)))
         return val_bool(w, (is_none(x) && is_none(y)) == (kind == N_EQ));
+    Val *own = overloaded(w, kind, x, y);
+    if (own)
+        return own;
     if ((kind == N_EQ || kind == N_NE) && x->kind == V_TUPLE && y->kind == V_TUPLE)
         return kind == N_EQ ? equal_tuples(w, x, y) : unary(w, N_NOT, equal_tuples(w, x, y));
     if (x->kind != V_TENSOR && y->kind != V_TENSOR)
@@ -255,6 +273,9 @@ Val *compare(Walk *w, NodeKind kind, Val *x, Val *y) {
 }
 
 Val *unary(Walk *w, NodeKind kind, Val *x) {
+    Val *own = overloaded(w, kind, x, NULL);
+    if (own)
+        return own;
     if (x->kind != V_TENSOR)
         return kind == N_NOT ? val_bool(w, !need_bool(w, x, "the operand")) : python_operator(w, kind, x, NULL);
     if (kind == N_NOT)

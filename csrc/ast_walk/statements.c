@@ -83,12 +83,15 @@ static void run_if(Walk *w, Node *node) {
 static void run_return(Walk *w, Node *node) {
     Val *value = node->a ? evaluate(w, node->a) : w->none;
     /* Like an assignment, this makes numbers run-time values. */
-    value = decay(w, value);
+    value = as_assigned(w, value);
     leave(w, &w->frame->returns, val_tuple(w, 1, &value)->items);
 }
 
 static void run_assert(Walk *w, Node *node) {
     Val *test = evaluate(w, node->a);
+    if (w->frame->function->is_python && !need_bool(w, test, "the condition"))
+        fail(w, "the assertion is false%s%s", node->b ? ": " : "",
+             node->b ? text_of(w, to_python(w, evaluate(w, node->b))) : "");
     if (!w->c->options.debug)
         return;
     if (test->kind != V_TENSOR)
@@ -111,12 +114,12 @@ static void run_statement(Walk *w, Node *node) {
     case N_ASSIGN:
         value = evaluate(w, node->b);
         for (int i = 0; i < node->x.count; i++)
-            assign(w, node->x.at[i], node->x.at[i]->kind == N_SUBSCRIPT ? value : decay(w, value));
+            assign(w, node->x.at[i], node->x.at[i]->kind == N_SUBSCRIPT ? value : as_assigned(w, value));
         break;
     case N_ANNOTATED:
         if (node->b) {
             value = evaluate(w, node->b);
-            assign(w, node->a, says_constexpr(w, node->c) ? value : decay(w, value));
+            assign(w, node->a, says_constexpr(w, node->c) ? value : as_assigned(w, value));
         }
         break;
     case N_UPDATE: run_update(w, node); break;

@@ -40,5 +40,10 @@ def extern_elementwise(
 
 
 def extern(fn: Any) -> Any:
-    """Decorates a function that wraps `extern_elementwise` or `inline_asm_elementwise`."""
-    return JITFunction(fn)
+    """Decorates a function that adds to the language, such as a wrapper of `extern_elementwise`.
+
+    Its numbers stay compile-time values, its loops are unrolled, and its asserts are checked at once.
+    """
+    function: Any = JITFunction(fn)
+    function._is_python = True
+    return function

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import builtins
 import importlib
+import sys
 import threading
+from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
+from .._absent import Absent
 from ..runtime.jit import ConstexprFunction, JITFunction
 from . import _control, _types, _values  # noqa: F401
 from ._constexpr import constexpr
@@ -22,6 +25,7 @@ class _Compiling(threading.local):
 
 
 _compiling = _Compiling()
+_SEMANTIC = Absent("_semantic", "it builds MLIR; call the functions of the language instead")
 
 
 @primitive
@@ -78,6 +82,23 @@ def _in_triton(module: object) -> bool:
 def _counterpart(module: str, name: str | None = None) -> Any:
     found = importlib.import_module("tilepy" + module.removeprefix("triton"))
     return getattr(found, name) if name else found
+
+
+def _as_triton_calls(builtin: Any) -> Callable[..., Any]:
+    """For a plain function that is marked as one of Triton's builtins, as some of Inductor's helpers are."""
+    modules = [value for value in getattr(builtin, "__globals__", {}).values() if isinstance(value, ModuleType)]
+    wrapper = constexpr
+    if any(_in_triton(module.__name__) and "language" in module.__name__ for module in modules):
+        wrapper = sys.modules["triton.language"].constexpr
+
+    def wrapped(value: object) -> object:
+        return value if isinstance(value, _RunTimeValue | _Aggregate | tuple) else wrapper(value)
+
+    def call(*args: object, **kwargs: object) -> Any:
+        named = {name: wrapped(value) for name, value in kwargs.items()}
+        return builtin(*map(wrapped, args), **named | {"_semantic": _SEMANTIC})
+
+    return call
 
 
 def _adopt(value: Any) -> Any:

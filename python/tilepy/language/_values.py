@@ -6,6 +6,7 @@ import builtins
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from ._constexpr import constexpr
 from ._declare import Tile, primitive
 
 
@@ -113,6 +114,7 @@ class slice:
 
 class _Aggregate:
     _fields: builtins.tuple[str, ...] = ()
+    _constants: frozenset[str] = frozenset()
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         given = dict(zip(self._fields, args, strict=False))
@@ -122,14 +124,27 @@ class _Aggregate:
 
     @classmethod
     def _make(cls, values: Iterable[object]) -> _Aggregate:
+        """A copy for plain methods, which find fields wrapped as they are annotated."""
         made = object.__new__(cls)
-        vars(made).update(zip(cls._fields, values, strict=True))
+        for name, value in zip(cls._fields, values, strict=True):
+            bare = name not in cls._constants or isinstance(value, _RunTimeValue | _Aggregate | builtins.tuple | None)
+            vars(made)[name] = value if bare else constexpr(value)
+        vars(made)["_is_copy"] = True
         return made
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if "_is_copy" in vars(self):
+            raise TypeError(f"a {type(self).__name__} cannot be changed once it is made; return a new one")
+        super().__setattr__(name, value)
 
 
 def _aggregate(cls: type) -> type:
     """Makes a class with annotated fields an immutable record for kernels, with its @jit functions as methods."""
-    names = (name for parent in reversed(cls.__mro__) for name in getattr(parent, "__annotations__", ()))
-    members = {"_fields": builtins.tuple(dict.fromkeys(name for name in names if name != "_fields"))}
+    parents = [parent for parent in reversed(cls.__mro__) if parent is not _Aggregate]
+    fields = {name: kind for parent in parents for name, kind in getattr(parent, "__annotations__", {}).items()}
+    constants = frozenset(name for name, kind in fields.items() if "constexpr" in str(kind))
+    members: dict[str, Any] = {"_fields": builtins.tuple(fields), "_constants": constants}
     members |= {name: getattr(cls, name) for name in ("__module__", "__qualname__", "__doc__")}
+    if hasattr(initializer := vars(cls).get("__init__", cls), "_is_python"):
+        members["__init__"] = initializer.fn  # only Python can set fields
     return type(cls.__name__, (cls,) if issubclass(cls, _Aggregate) else (cls, _Aggregate), members)

@@ -106,5 +106,6 @@ from ._values import _aggregate, slice, tensor, tensor_descriptor, tuple
 
 TRITON_MAX_TENSOR_NUMEL = 1 << 20
 builtin = extern
+tensor_descriptor_base = tensor_descriptor
 
 CONSTEXPR_0 = constexpr(0)

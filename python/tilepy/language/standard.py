@@ -31,6 +31,9 @@ from ._slicing import _is_power_of_two, _log2, flip, stack
 from ._sorting import bitonic_merge, scatter, sort, topk
 from .math import exp, fdiv
 
+_argmax_combine_tie_break_fast = _argmax_combine_tie_break_left
+_argmin_combine_tie_break_fast = _argmin_combine_tie_break_left
+
 
 @jit
 def cdiv(x: Tile, div: Tile) -> Tile:

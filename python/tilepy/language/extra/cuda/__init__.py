@@ -10,6 +10,8 @@ from .. import libdevice
 __all__ = ["gdc_launch_dependents", "gdc_wait", "globaltimer", "libdevice", "num_threads", "num_warps", "smid"]
 
 sys.modules[f"{__name__}.libdevice"] = libdevice
+# Triton defines the functions below in these two.
+gdc = utils = sys.modules[f"{__name__}.gdc"] = sys.modules[f"{__name__}.utils"] = sys.modules[__name__]
 
 
 @primitive
