@@ -38,7 +38,7 @@ def check_update(kind, dtype, block, n, used=True, sem=None, scope=None):
     assert_array_equal(host(table), np.concatenate([KINDS[kind](start, values)[:n], start[n:]]))
     if used:
         assert_array_equal(host(old)[:n], start[:n])
-    return compiled.asm["ptx"]
+    return compiled.asm
 
 
 @pytest.mark.parametrize(("kind", "dtype"), CASES)
@@ -57,9 +57,9 @@ def test_float_additions_of_every_width(dtype, block, n, used):
 @pytest.mark.parametrize("scope", ["cta", "gpu", "sys"])
 @pytest.mark.parametrize("sem", ["relaxed", "acquire", "release", "acq_rel"])
 def test_orders_and_scopes(sem, scope):
-    assert f"atom.{sem}.{scope}.global.add" in check_update("add", np.int32, 128, 100, True, sem, scope)
-    ptx = check_update("add", np.int32, 512, 500, True, sem, scope)
-    assert ptx.count(f"fence.acq_rel.{scope}") == {"relaxed": 0, "acq_rel": 2}.get(sem, 1)
+    one, several = (check_update("add", np.int32, block, n, True, sem, scope) for block, n in ((128, 100), (512, 500)))
+    assert f"atom.{sem}.{scope}.global.add" in one["ptx"]
+    assert several["ptx"].count(f"fence.acq_rel.{scope}") == {"relaxed": 0, "acq_rel": 2}.get(sem, 1)
 
 
 def test_unused_results_become_vector_reductions():
