@@ -194,9 +194,9 @@ static Compile *open_job(Job *job, PyObject *args, PyObject *keywords) {
                             NULL};
     Options o = {.verify = settings_flag("TILEPY_VERIFY")};
     const char *target_name;
-    unsigned changes;
+    unsigned long long changes;
     int debug, fuse, dependent, cooperative, line_info, output = OUTPUT_CODE_OBJECT;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOO!sIiiiipppppzzz|iiii", names, &job->function, &job->arguments,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOO!sKiiiipppppzzz|iiii", names, &job->function, &job->arguments,
                                      &PyList_Type, &job->dependencies, &target_name, &changes, &o.num_warps,
                                      &o.num_stages, &o.num_ctas, &o.max_registers, &debug, &fuse, &dependent,
                                      &cooperative, &line_info, &o.dump_folder, &o.assembler_path, &o.libdevice_path,
@@ -211,7 +211,7 @@ static Compile *open_job(Job *job, PyObject *args, PyObject *keywords) {
     o.dependent_launch = dependent;
     o.cooperative = cooperative;
     o.line_info = line_info;
-    o.disabled = changes & ~(unsigned)(VARIANT_FLAT_GRID | VARIANT_CHECKED);
+    o.disabled = (uint32_t)changes;
     job->checked = changes & VARIANT_CHECKED;
     job->flat_grid = changes & VARIANT_FLAT_GRID;
     job->c = compile_new(target, &o);

@@ -44,9 +44,9 @@ static const char *const option_names[] = {
 /* What the key holds beside the arguments. */
 typedef struct KeyTail {
     const Target *target;
-    uint32_t disabled;
+    uint64_t disabled;
     uint16_t debug, simulated;
-    int32_t options[OPTION_STREAM], unused;
+    int32_t options[OPTION_STREAM];
 } KeyTail;
 _Static_assert(sizeof(KeyTail) == 64 && sizeof(KeyTail) <= KEY_TAIL_BYTES, "a key has no padding");
 
@@ -163,7 +163,7 @@ static int read_grid(const Dispatcher *d, PyObject *given, PyObject *const *boun
 /* Reading the environment would cost a warm launch on a GPU a tenth of its time, so that uses the last reading, unless
  * TILEPY_VERIFY is set. */
 static struct {
-    uint32_t disabled;
+    uint64_t disabled;
     bool debug, verify;
 } environment;
 

@@ -24,8 +24,8 @@ static PyObject *targets(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused
 }
 
 static PyObject *disabled_features(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
-    uint32_t features;
-    return settings_changes(&features) < 0 ? NULL : PyLong_FromUnsignedLong(features);
+    uint64_t features;
+    return settings_changes(&features) < 0 ? NULL : PyLong_FromUnsignedLongLong(features);
 }
 
 static PyObject *get_standalone_text(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {

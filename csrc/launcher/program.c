@@ -100,12 +100,12 @@ static uint32_t evaluate(const Program *program, const Launch *launch, Workspace
 }
 
 /* Takes the reference to the program. */
-static Program *variant_of(Program *program, uint32_t changes) {
+static Program *variant_of(Program *program, uint64_t changes) {
     PyObject *variant;
     if (program->last_variant && program->last_changes == changes) {
         variant = Py_NewRef(program->last_variant);
     } else {
-        variant = PyObject_CallMethod((PyObject *)program, "_variant", "I", changes);
+        variant = PyObject_CallMethod((PyObject *)program, "_variant", "K", (unsigned long long)changes);
         if (variant && program_check(variant) < 0)
             Py_CLEAR(variant);
         program->last_changes = changes;
@@ -184,7 +184,7 @@ PyObject *program_launch(Program *program, Launch *launch, bool warmup) {
         return warmup && program_need_code(program) < 0 ? NULL : Py_NewRef((PyObject *)program);
     if (program->narrow & launch->arguments->vast && warn_of_narrow_offsets(program, launch->arguments) < 0)
         return NULL;
-    uint32_t changes = launch->grid[1] > MAX_MINOR_GRID || launch->grid[2] > MAX_MINOR_GRID ? VARIANT_FLAT_GRID : 0;
+    uint64_t changes = launch->grid[1] > MAX_MINOR_GRID || launch->grid[2] > MAX_MINOR_GRID ? VARIANT_FLAT_GRID : 0;
     if (changes && flatten_grid(launch) < 0)
         return NULL;
     Workspace w;

@@ -7,7 +7,10 @@
 
 /* Beside the Features that a variant lacks: its grid is one axis, and the real one follows its parameters; it is
  * instrumented for TILEPY_CHECK. */
-enum { VARIANT_FLAT_GRID = 1 << 30, VARIANT_CHECKED = 1 << 29, LOADED_SLOTS = 8 };
+#define VARIANT_FLAT_GRID ((uint64_t)1 << 32)
+#define VARIANT_CHECKED ((uint64_t)1 << 33)
+_Static_assert(FEATURE_COUNT < 32, "a Feature is an int");
+enum { LOADED_SLOTS = 8 };
 
 typedef struct Dependency {
     PyObject *container, *name, *object; /* a cell has no name */
@@ -32,7 +35,7 @@ typedef struct Program {
     int dependency_count, parameter_count;
     bool set_up, cooperative, dependent, reads_addresses;
     unsigned long long narrow; /* the Roots that are indexed in 32 bits, until the user has been told */
-    uint32_t last_changes;
+    uint64_t last_changes;
     PyObject *last_variant;
     Loaded loaded[LOADED_SLOTS]; /* by device */
     struct CpuKernel *on_cpu;    /* `code` keeps it */

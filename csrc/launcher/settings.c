@@ -51,9 +51,10 @@ static int refuse_feature(const char *text, size_t length) {
     return -1;
 }
 
-int settings_changes(uint32_t *changes) {
-    int status = settings_disabled(changes);
-    *changes |= settings_flag("TILEPY_CHECK") ? VARIANT_CHECKED : 0;
+int settings_changes(uint64_t *changes) {
+    uint32_t features = 0;
+    int status = settings_disabled(&features);
+    *changes = features | (settings_flag("TILEPY_CHECK") ? VARIANT_CHECKED : 0);
     return status;
 }
 

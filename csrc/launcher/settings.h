@@ -13,7 +13,7 @@ bool settings_flag(const char *variable);
 /* The Features that TILEPY_DISABLE names; -1 with a ValueError if one is unknown. */
 int settings_disabled(uint32_t *features);
 /* Those, and VARIANT_CHECKED under TILEPY_CHECK. */
-int settings_changes(uint32_t *changes);
+int settings_changes(uint64_t *changes);
 /* A tuple of names. */
 PyObject *settings_feature_names(uint32_t features);
 
