@@ -52,7 +52,7 @@ static inline bool target_is_amd(const Target *target) {
     X(NARROW, "narrow")   /* fewer, in a kernel that sorts */                                                          \
     X(PERSISTENT, "persistent")                                                                                        \
     X(CLUSTERS, "clusters")                                                                                            \
-    X(THRIFT, "thrift")       /* off: blocks pair up wherever they can, not only where it pays */                      \
+    X(THRIFT, "thrift")       /* off: pairs, or without clusters strips, also where they do not pay */                 \
     X(DEPENDENT, "dependent") /* launch */                                                                             \
     X(WGMMA, "wgmma")                                                                                                  \
     X(REALIGN, "realign") /* vector accesses for rows that start unaligned */                                          \
@@ -65,7 +65,9 @@ static inline bool target_is_amd(const Target *target) {
     X(PEEL, "peel")         /* the trips on which a mask holds everywhere get a loop without it */                     \
     X(BUFFERS, "buffers")   /* AMD's accesses by a base and an offset */                                               \
     X(PARK, "park")         /* of large operands that outlast a loop in AMD's shared memory */                         \
-    X(BARRIERS, "barriers") /* not an optimisation: off only to show that the simulator notices */
+    X(BARRIERS, "barriers") /* not an optimisation: off only to show that the simulator notices */                     \
+    X(STRIPS, "strips")     /* loops over the parts of tiles that are too large */                                     \
+    X(RELOADS, "reloads")   /* such loops load again, past stores through other arguments */
 
 enum {
 #define X(code, name) FEATURE_BIT_##code,
@@ -124,6 +126,8 @@ struct Compile {
     uint32_t retreat;    /* the Feature that a failing pass wants off */
     int register_goal;   /* a limit that the passes chose, and that yields to spills; 0: none */
     bool widen;          /* a failing pass wants twice the warps */
+    bool halve;          /* or one more of these: */
+    int halvings;        /* see passes/halves.c */
 
     /* From compile_optimize. The code depends on nothing but `ttgir`, the target and the options; so they serve as the
      * cache key, and specializations that differ only in facts that no pass used share their code. */

@@ -390,6 +390,11 @@ static const char *check_types(const Op *op) {
              "the result has the wrong type");
         return NULL;
     case OP_CONVERT: NEED(in(op, 0) == out(op, 0), "must keep the type"); return NULL;
+    case OP_KEEP_LOAD:
+    case OP_KEEP_STORE:
+        NEED(value_from(op->operands[0], OP_KEEP_ALLOC) && is_scalar_of(in(op, 1), TY_I32),
+             "takes a buffer and an i32");
+        return NULL;
     case OP_SHARED_ALLOC: NEED(out(op, 0)->shared, "gives a handle"); return NULL;
     case OP_SHARED_SLOT:
         NEED(in(op, 0)->shared && out(op, 0)->shared && is_scalar_of(in(op, 1), TY_I32), "takes a handle and an i32");

@@ -293,6 +293,9 @@ static void lower_op(Lower *l, Op *op) {
     case OP_SHARED_SLOT:
     case OP_SHARED_LOAD:
     case OP_SHARED_STORE: lower_shared_op(l, op); break;
+    case OP_KEEP_LOAD:
+    case OP_KEEP_STORE: lower_keep(l, op); break;
+    case OP_KEEP_ALLOC:
     case OP_ASSUME: break;
     case OP_BARRIER:
         if (op->attr[0])

@@ -15,6 +15,7 @@ typedef struct Lower {
     Reg shared;          /* the block's shared memory, aligned to 1024 */
     const Op *mailboxes; /* the spread_open */
     Reg mail_turn;       /* points to the number of exchanges so far */
+    Reg frame;           /* in local memory, of the kept strips; made when first needed */
     const Op *op;        /* the one being lowered */
     OpList *users;
     struct LowerState *state;
@@ -137,6 +138,7 @@ void lower_scan(Lower *l, Op *op);
 void lower_butterfly(Lower *l, Op *op);
 void lower_gather(Lower *l, Op *op);
 void lower_histogram(Lower *l, Op *op);
+void lower_keep(Lower *l, Op *op);
 void lower_fma_dot(Lower *l, Op *op);
 
 #endif

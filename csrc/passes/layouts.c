@@ -139,6 +139,8 @@ static Group *reading_group(const Layouts *s, const Op *op, int i) {
 }
 
 static void unite_around(const Layouts *s, const Op *op) {
+    if (op->code == OP_KEEP_LOAD || op->code == OP_KEEP_STORE)
+        unite(op_group(s, op), value_group(s, op->operands[0]));
     for (int i = 0; i < op->operand_count; i++)
         if (is_placed(s, op->operands[i]) && reading_group(s, op, i))
             unite(reading_group(s, op, i), value_group(s, op->operands[i]));

@@ -73,8 +73,7 @@ static void pad_dot(const Padder *p, Op *dot) {
 
 /* ---- Reductions and scans ---- */
 
-/* The value that a region of one commutative op leaves any other unchanged with. */
-static bool find_identity(const Region *region, int64_t *bits) {
+bool combining_identity(const Region *region, int64_t *bits) {
     const Op *op = region->first;
     if (region->arg_count != 2 || !op_is(op, COMMUTES) || op->next != region->last ||
         region->last->operands[0] != op->results[0] || op->operands[0] == op->operands[1] ||
@@ -149,7 +148,7 @@ static void pad_combining(const Padder *p, Op *op) {
     if (is_pow2((uint64_t)shape->shape[axis]) || (op->code == OP_SCAN && !op->attr[SCAN_REVERSE]))
         return;
     Builder b = ir_before(p->c, op);
-    if (find_identity(op->regions[0], &identity))
+    if (combining_identity(op->regions[0], &identity))
         fill_along(p, op, 0, axis, identity);
     else
         combine_only_real(p->c, op, real_along(&b, shape, axis));

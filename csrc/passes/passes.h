@@ -14,6 +14,8 @@ void pass_cse(Compile *c);
 void pass_dce(Compile *c);
 void pass_licm(Compile *c);
 void pass_pad(Compile *c);
+/* The value that a region of one commutative op leaves any other unchanged with; false for other regions. */
+bool combining_identity(const Region *region, int64_t *bits);
 void pass_exits(Compile *c);
 void pass_combine(Compile *c);
 void pass_unroll(Compile *c);
@@ -37,6 +39,8 @@ void pass_show_facts(Compile *c);
 _Noreturn void compile_retreat(Compile *c, Feature feature, const Loc *loc, const char *reason);
 /* The same, to start again with twice the warps. */
 _Noreturn void compile_widen(Compile *c, const char *reason);
+/* The same, to start again with half of each large product at a time. */
+_Noreturn void compile_halve(Compile *c, const char *reason);
 
 /* For CPUs; these are in backend_cpu. */
 void pass_inline_library(Compile *c);
@@ -47,6 +51,16 @@ void pass_cpu_report(Compile *c);
 void pass_idioms(Compile *c);
 void pass_narrow(Compile *c);
 void pass_spread(Compile *c);
+/* For the spread pass, given the most live bytes and the largest tile; false, with nothing changed, if it cannot. */
+bool strips_loop(Compile *c, int64_t peak_bytes, int64_t elements);
+/* Tests have tiles of any size cut, by turning these two off. */
+static inline bool strips_always(const Compile *c) {
+    return !feature_on(c, FEATURE_CLUSTERS) && !feature_on(c, FEATURE_THRIFT);
+}
+void pass_halves(Compile *c);
+void pass_crowding(Compile *c); /* halves.c */
+bool halves_may_help(const Compile *c);
+void pass_frames(Compile *c);
 void pass_extents(Compile *c);
 void pass_dots(Compile *c);
 void pass_rings(Compile *c);

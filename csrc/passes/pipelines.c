@@ -39,6 +39,7 @@ static const Pass cpu_passes[] = {
 
 static const Pass gpu_passes[] = {
     {"replace_ocml", pass_replace_ocml},
+    {"halves", pass_halves},
     {"unwrap", pass_unwrap},
     {"peel", pass_peel},
     {"compact", pass_compact},
@@ -48,6 +49,7 @@ static const Pass gpu_passes[] = {
     {"rings", pass_rings},
     {"idioms", pass_idioms},
     {"dce", pass_dce},
+    {"crowding", pass_crowding},
     {"roles", pass_roles},
     {"overlap", pass_overlap},
     {"spread", pass_spread},
@@ -71,6 +73,7 @@ static const Pass gpu_passes[] = {
     {"lookahead", pass_lookahead},
     {"dce", pass_dce},
     {"allocate", pass_allocate},
+    {"frames", pass_frames},
     {"warps", pass_warps},
     {"barriers", pass_barriers},
     {"turns", pass_turns},
@@ -157,6 +160,11 @@ void compile_widen(Compile *c, const char *reason) {
     tp_fail(&c->s, FAIL_INTERNAL, c->kernel->loc, "%s", reason);
 }
 
+void compile_halve(Compile *c, const char *reason) {
+    c->halve = true;
+    tp_fail(&c->s, FAIL_INTERNAL, c->kernel->loc, "%s", reason);
+}
+
 /* Gives up the cheapest thing that takes shared memory; false if nothing is left to give up. With roles, the allocator
  * has already tried the fewest slots. */
 static bool save_shared_memory(Compile *c) {
@@ -197,13 +205,25 @@ static void lay_out(Compile *c) {
     const Op *tiles = copy_of_kernel(c, c->kernel);
     const Plan *plan = tp_copy(&c->s, &c->plan, sizeof c->plan);
     int remarks = c->remarks.count, num_warps = c->options.num_warps;
+    int first_remark = remarks, stage_limit = c->stage_limit;
+    uint32_t disabled = c->options.disabled;
     while (!tp_try(&c->s, run_gpu_passes, c)) {
-        if (!c->retreat && !c->widen && !(c->s.failure == FAIL_RESOURCES && save_shared_memory(c)))
+        if (c->s.failure == FAIL_RESOURCES && !save_shared_memory(c) && halves_may_help(c) &&
+            1 << c->halvings < c->options.num_ctas) {
+            c->halve = true; /* and what was given up may fit again */
+            c->options.disabled = disabled, c->stage_limit = 0, remarks = first_remark;
+        } else if (!c->retreat && !c->widen && !c->halve && c->stage_limit == stage_limit) {
             tp_rethrow(&c->s);
+        }
+        stage_limit = c->stage_limit;
+        c->halvings += c->halve;
         c->remarks.count = remarks;
         num_warps <<= c->widen;
         if (c->widen)
             compile_remark(c, c->s.failure_loc, "kernel: %d warps: %s", num_warps, c->s.message);
+        else if (c->halve)
+            compile_remark(c, c->s.failure_loc, "kernel: loops over %d parts of its products: %s", 1 << c->halvings,
+                           c->s.message);
         else if (c->retreat)
             compile_remark(c, c->s.failure_loc, "kernel: without %s: %s", feature_name(c->retreat), c->s.message);
         else
@@ -211,7 +231,7 @@ static void lay_out(Compile *c) {
         remarks = c->remarks.count;
         c->options.disabled |= c->retreat;
         c->options.num_warps = num_warps;
-        c->widen = false;
+        c->widen = c->halve = false;
         c->retreat = 0;
         c->s.failure = FAIL_NONE;
         c->stage = STAGE_TILES;

@@ -3,7 +3,7 @@
  * If the live tiles outgrow a thread's registers, the block gets more warps. If they outgrow a multiprocessor's, every
  * axis of the greatest length is cut into equal parts, one for each of Plan.spread blocks. All blocks compute the same
  * scalars, so they take the same branches. Where they reduce along that axis, or must keep accesses in order, they form
- * a cluster. */
+ * a cluster. Where that cannot be done, or would not be enough, one block loops over the parts: see strips.c. */
 #include "passes/exchange.h"
 #include "passes/passes.h"
 #include "passes/pressure.h"
@@ -157,7 +157,7 @@ static void adapt_op(Spread *s, Op *op, OpList *ranges) {
     if (op->code == OP_REDUCE)
         op->attr[REDUCE_SPREAD] = works_along(s, op, type);
     if (op->code == OP_HINT && is_long)
-        op->attr[HINT_AMOUNT] = MIN(op->attr[HINT_AMOUNT], part);
+        op->attr[HINT_AMOUNT] = MIN(op->attr[HINT_AMOUNT] & -op->attr[HINT_AMOUNT], part);
     if (op_is(op, ACCESS) && is_long)
         op->attr[ATTR_RUN] = MIN(op->attr[ATTR_RUN], part);
     Builder b = ir_before(s->c, op);
@@ -209,21 +209,26 @@ static int cluster_for(const Compile *c, int64_t peak) {
 
 void pass_spread(Compile *c) {
     Spread s = {.c = c, .parts = 1};
+    int64_t elements = 0;
     FOR_OPS_DEEP (op, c->kernel) {
         if (op->code == OP_DOT || op->code == OP_MMA)
             return;
         for (int axis = 0; op->result_count && axis < op->results[0]->type->rank; axis++)
             s.length = MAX(s.length, op->results[0]->type->shape[axis]);
+        elements = MAX(elements, op->result_count ? type_elements(op->results[0]->type) : 0);
     }
-    if (!feature_on(c, FEATURE_CLUSTERS) || c->options.cooperative)
-        return;
+    /* Index expressions take no registers, but their code grows with the tile all the same. */
     int64_t peak = pressure_peak_bytes(c);
-    if (peak > BLOCK_LIMIT && s.length >= SHORTEST_AXIS && can_spread(&s)) {
+    peak = MAX(peak, elements);
+    bool may_grow = feature_on(c, FEATURE_CLUSTERS) && !c->options.cooperative;
+    if (may_grow && peak > BLOCK_LIMIT && s.length >= SHORTEST_AXIS && can_spread(&s))
         s.parts = MIN(power_of_two_parts(peak, BLOCK_GOAL), s.needs_cluster ? cluster_for(c, peak) : s.length / 256);
-        cut(&s);
-    } else if (peak <= (int64_t)THREAD_LIMIT * c->plan.threads) {
+    if ((strips_always(c) || peak / s.parts > BLOCK_LIMIT) && strips_loop(c, peak, elements))
         return;
-    }
+    if (s.parts > 1)
+        cut(&s);
+    else if (!may_grow || peak <= (int64_t)THREAD_LIMIT * c->plan.threads)
+        return;
     int warps = power_of_two_parts(peak / s.parts, THREAD_GOAL << c->target->lane_bits);
     c->options.num_warps = MIN(warps, MOST_THREADS >> c->target->lane_bits);
     c->plan.threads = c->options.num_warps << c->target->lane_bits;

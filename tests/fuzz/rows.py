@@ -64,6 +64,28 @@ class Rows(Statements):
         x, summary = self.within(x, 64), self.within(summary, 64)
         return self.define(x.but(f"({x.text} - {self.per_row(summary)})", bound=128))
 
+    def moved(self, tiles):
+        """Elements that move along the row, so that a huge one is looped over in strips."""
+        axis, kind = len(self.shape) - 1, self.pick("cumsum", "cumsum", "chain", "flip", "gather", "groups")
+        x, reverse = self.within(self.cast(self.mixed(tiles), "int32"), 64), self.pick("", "", ", reverse=True")
+        if kind == "gather":
+            at = f"tl.full({(*self.shape[:-1], 1)}, {self.argument(self.random.randrange(self.block_size))}, tl.int32)"
+            return self.define(x.but(f"({x.text} - tl.gather({x.text}, {at}, {axis}))", bound=128))
+        groups = f"tl.reshape({x.text}, ({self.height * self.block_size // 32}, 32))"
+        text = {
+            "cumsum": f"tl.cumsum({x.text}, {axis}{reverse})",
+            "chain": f"tl.associative_scan(({x.text} | 1, {x.text}), {axis}, chain{reverse})[1]",
+            "flip": f"tl.flip({x.text}, {axis})",
+            "groups": f"tl.reshape({groups} - tl.max({groups}, 1)[:, None], {self.shape})",
+        }[kind]
+        return self.define(Value(text, "int32", self.shape))
+
+    def branch(self, tiles):
+        x = self.define(self.within(self.cast(self.mixed(tiles), "int32"), 64))
+        with self.nested(f"if pid % 2 == {self.number(self.pick(0, 1))}:"):
+            self.emit(f"{x.text} = {self.within(self.cast(self.centred(tiles), 'int32'), x.bound).text}")
+        return x
+
     def accumulate_row(self, total, tiles):
         x = self.within(self.cast(self.mixed(tiles), total.dtype), 16)
         if total.shape == self.shape:
@@ -93,6 +115,8 @@ class Rows(Statements):
         first, tiles = tiles[0], list(tiles)
         for _ in range(self.pick(0, 1, 1, 2)):
             tiles.append(self.centred(tiles))
+        while self.chance(0.35 if self.huge else 0.1):
+            tiles.append(self.pick(self.moved, self.moved, self.branch)(tiles))
         if self.chance(0.1):
             self.pick(self.barrier, self.atomic_row)()
         if not self.huge and self.chance(0.3):
@@ -112,7 +136,7 @@ class Rows(Statements):
             self.emit(f"tl.store({self.place(self.buffer('y', result.dtype))}, {result.text}{self.tail()})")
 
     def new_totals(self):
-        shapes = [self.shape[:-1]] * 3 + [self.shape[-1:]] + [self.shape] * (not self.huge)
+        shapes = [self.shape[:-1]] * 3 + [self.shape[-1:]] + [self.shape]
         totals = []
         for _ in range(self.pick(0, 1, 1, 2)):
             dtype, shape = self.pick("float32", "float32", "int32"), self.pick(*shapes)

@@ -103,7 +103,7 @@ def running_sum(x, out, BLOCK: tl.constexpr):
     tl.store(out + at, tl.cumsum(tl.load(x + at)))
 
 
-@pytest.mark.parametrize(("block", "warps"), [(WIDE // 8, 4), (WIDE, 32)])
+@pytest.mark.parametrize(("block", "warps"), [(WIDE // 8, 4), (WIDE // 2, 16)])
 def test_a_tile_that_stays_whole_gets_more_warps(block, warps):
     x, out = np.random.default_rng(3).integers(-99, 99, block, np.int32), dev(np.zeros(block, np.int32))
     compiled = running_sum[(1,)](dev(x), out, block, num_warps=1)
