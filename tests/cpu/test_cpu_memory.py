@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import platform
 
 import numpy as np
 import pytest
@@ -250,7 +251,7 @@ def test_remarks_tell_rows_from_gathers():
         "load: rows of 32 consecutive elements",
         "load: rows of 32 consecutive elements, unless one crosses a multiple of a divisor",
         "load: an element at a time, as neighbours are not consecutive in memory",
-        "dot: multiplies f32, with 4 by 8 sums in registers",
+        f"dot: multiplies f32, with {'4 by 8' if platform.machine() == 'x86_64' else '6 by 16'} sums in registers",
         "store: nothing is known of the addresses, so each vector is tested",
     ]
     assert compiled.metadata.target[:2] == ("cpu", "baseline") and compiled.asm["o"].startswith(b"\x7fELF")
