@@ -15,7 +15,7 @@
 #include "passes/flow.h"
 #include "passes/residency.h"
 
-enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3, REGISTER_FILE = 65536, MOST_REGISTERS = 255 };
+enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3 };
 
 /* The tile passes have done the rest. LLVM's own -O3 takes seven times as long and gives no better code. */
 #define PASSES "function(mem2reg,early-cse,instcombine<no-verify-fixpoint>,loop-mssa(licm),adce)"
@@ -261,7 +261,7 @@ static void emit_once(Compile *c) {
 
 /* Given no limit, ptxas spills a little to fit one more block. That loses more than it gains. */
 static bool grant_registers(Compile *c) {
-    int most = MIN(REGISTER_FILE / c->plan.threads, MOST_REGISTERS);
+    int most = residency_most_registers(c);
     if (target_is_amd(c->target) || c->options.max_registers || flow_roles(c) || c->registers >= most)
         return false;
     c->options.max_registers = most;

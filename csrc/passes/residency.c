@@ -61,6 +61,10 @@ static int producer_registers(const Op *roles) {
     return copies ? 40 : 24;
 }
 
+int residency_most_registers(const Compile *c) {
+    return MIN(REGISTER_FILE / c->plan.threads / 8 * 8, MOST_REGISTERS);
+}
+
 RegisterSplit residency_registers(const Compile *c, const Op *roles, int blocks) {
     int threads = c->plan.threads, consumers = c->options.num_warps * 32, producer = producer_registers(roles);
     int entry = REGISTER_FILE / blocks / threads / 8 * 8, left = entry * threads - producer * (threads - consumers);

@@ -9,6 +9,8 @@ typedef struct RegisterSplit {
     int entry, role[2];
 } RegisterSplit;
 RegisterSplit residency_registers(const Compile *c, const Op *roles, int blocks);
+/* What each thread can have when its block is alone. */
+int residency_most_registers(const Compile *c);
 /* The most blocks that leave the consumers enough registers. */
 int residency_by_registers(Compile *c, const Op *roles);
 /* The shared memory that each may have. */

@@ -256,3 +256,17 @@ def test_a_vast_tensor_with_narrow_offsets_is_warned_of_once():
         for warning in caught:
             assert "'x' spans more than 2**31 elements" in str(warning.message)
             assert (warning.filename, warning.lineno) == (__file__, first_of_rows.fn.__code__.co_firstlineno + 8)
+
+
+@pytest.mark.parametrize("warps, size", [(16, 512), (32, 1024), (4, 1 << 15)])
+def test_a_limit_on_registers_may_be_more_than_a_block_can_have(warps, size):
+    """In the last case it is the compiler that adds the warps."""
+
+    @tilepy.jit
+    def centre_in_place(x, SIZE: tl.constexpr):
+        at = x + tl.arange(0, SIZE)
+        tl.store(at, tl.load(at) - tl.max(tl.load(at)))
+
+    x = dev(np.arange(size, dtype=np.float32))
+    centre_in_place[(1,)](x, size, num_warps=warps, maxnreg=256)
+    np.testing.assert_array_equal(host(x), np.arange(1 - size, 1))
