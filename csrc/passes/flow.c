@@ -64,6 +64,10 @@ bool flow_contains(const Op *op, Opcode code) {
     return false;
 }
 
+bool flow_is_special(const Op *op, SpecialKind kind) {
+    return op->code == OP_SPECIAL && op->attr[0] == kind;
+}
+
 bool flow_escapes(const Op *op) {
     FOR_OPS_DEEP (inner, op)
         if (inner->target && inner->target != op && !ir_contains(op, inner->target))
@@ -98,14 +102,14 @@ Span *flow_spans(Compile *c) {
 static bool synchronises(const Op *op, const OpList *users) {
     if (op->code == OP_ATOMIC) /* an acquire whose result nobody looks at guards nothing */
         return op->attr[ATTR_ORDER] != ORDER_RELAXED && users[op->results[0]->id].count;
-    return op->code == OP_CAS || op->code == OP_BARRIER || op->code == OP_SPECIAL ||
+    return op->code == OP_CAS || op->code == OP_BARRIER || (op->code == OP_SPECIAL && op->result_count) ||
            ((op->code == OP_ASM || op->code == OP_LOAD) && ir_effects(op) & EFFECT);
 }
 
 Roots flow_written(const Op *root, const Roots *roots, const OpList *users) {
     Roots written = 0;
     FOR_OPS_DEEP (op, root) {
-        if (synchronises(op, users))
+        if (synchronises(op, users) || (flow_is_special(op, SPECIAL_GRID_WAIT) && root->code != OP_KERNEL))
             return ~(Roots)0;
         if (op_is(op, ACCESS) && op_is(op, WRITES))
             written |= roots[op->operands[ACCESS_POINTER]->id];

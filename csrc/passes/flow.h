@@ -15,6 +15,7 @@ Op *flow_enclosing_loop(const Op *op);                 /* the innermost, or NULL
 Op *flow_roles(const Compile *c);                      /* or NULL */
 bool flow_comes_before(const Op *op, const Op *later); /* or is it, in one region */
 bool flow_contains(const Op *op, Opcode code);
+bool flow_is_special(const Op *op, SpecialKind kind);
 /* Whether an exit or next inside the op, or the op itself, goes past it. */
 bool flow_escapes(const Op *op);
 /* A `for` that runs its whole body on every trip. */
@@ -27,7 +28,8 @@ typedef struct Span {
 } Span;
 Span *flow_spans(Compile *c);
 
-/* What the ops inside `root` write; everything if one of them synchronises with other threads or programs. */
+/* What the ops inside `root` write; everything if one of them synchronises with other threads or programs. A wait
+ * for the previous kernel counts only against a loop: no load moves past one, except from a later trip. */
 Roots flow_written(const Op *root, const Roots *roots, const OpList *users);
 
 /* The ops of a plain loop's body, and its carried arguments, that some values need from trip to trip. */

@@ -85,10 +85,22 @@ int persistent_program_count(const Plan *plan) {
     return guard->node;
 }
 
+/* A block would give the signal for the next kernel in its first program, before the others have started. Its end
+ * gives it too. */
+static void drop_signals(Region *region) {
+    FOR_OPS (op, region) {
+        for (int r = 0; r < op->region_count; r++)
+            drop_signals(op->regions[r]);
+        if (flow_is_special(op, SPECIAL_GRID_RELEASE))
+            ir_remove(op);
+    }
+}
+
 void pass_persistent(Compile *c) {
     Op *roles = flow_roles(c);
     if (!feature_on(c, FEATURE_PERSISTENT) || !roles || !work_is_even(c, roles) || !guard_program_count(&c->plan))
         return;
+    drop_signals(c->kernel->regions[0]);
     for (int side = 0; side < 2; side++)
         loop_over_programs(c, roles->regions[side]);
     c->plan.persistent = true;

@@ -16,6 +16,7 @@ static const Pass tile_passes[] = {
     {"pad", pass_pad},
     {"exits", pass_exits},
     {"simplify", pass_simplify},
+    {"signals", pass_signals},
     {"cse", pass_cse},
     {"dce", pass_dce},
     {"combine", pass_combine},

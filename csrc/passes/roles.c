@@ -41,13 +41,13 @@ static bool produces(const Op *op) {
            op->code == OP_BOX_LOAD || (op->code == OP_SHARED_STORE && value_from(op->operands[0], OP_SHARED_SLOT));
 }
 
-/* Removes one side's effects. A result of such an op becomes `absent`, and the check below looks for any that is used.
- */
+/* Removes one side's effects; both wait for the previous kernel. A result of such an op becomes `absent`, and the check
+ * below looks for any that is used. */
 static void keep_side(Compile *c, Region *region, bool producer) {
     FOR_OPS (op, region) {
         for (int i = 0; i < op->region_count; i++)
             keep_side(c, op->regions[i], producer);
-        if (!op_is(op, WRITES | EFFECT) || produces(op) == producer)
+        if (!op_is(op, WRITES | EFFECT) || produces(op) == producer || flow_is_special(op, SPECIAL_GRID_WAIT))
             continue;
         Builder b = ir_before(c, op);
         for (int i = 0; i < op->result_count; i++)
