@@ -3,6 +3,7 @@
  * own accesses. The set of accesses since the last barrier only grows around a loop, so the search ends. */
 #include "ir/layout.h"
 #include "passes/flow.h"
+#include "passes/footprints.h"
 #include "passes/guards.h"
 #include "passes/homes.h"
 #include "passes/passes.h"
@@ -27,6 +28,8 @@ typedef struct Barriers {
     Compile *c;
     const OpList *users;
     const Roots *roots;
+    Facts *facts;
+    const Footprint **footprints; /* by Op.id; both are found when first needed */
     VEC(Site) sites;
     Span *sites_of;         /* by Op.id */
     Pending *exits, *nexts; /* by Op.id */
@@ -112,13 +115,20 @@ static bool views_conflict(const Barriers *b, const Site *earlier, const Site *l
     return !one_thread && !guards_require_apart(b->c, FEATURE_APART, earlier->roots, later->roots);
 }
 
-static bool conflict(const Barriers *b, const Site *earlier, const Site *later, bool earlier_trip) {
+static const Footprint *footprint(Barriers *b, const Op *access) {
+    b->facts = b->facts ? b->facts : facts_find(b->c);
+    const Footprint **known = &b->footprints[access->id];
+    return *known ? *known : (*known = footprint_of(b->facts, access));
+}
+
+static bool conflict(Barriers *b, const Site *earlier, const Site *later, bool earlier_trip) {
     if ((!earlier->writes && !later->writes) || !earlier->area != !later->area)
         return false;
     const Op *x = earlier->op, *y = later->op;
     if (!later->area)
         return earlier->roots & later->roots && !commute(b, x, y) && !same_threads(x, y, earlier_trip) &&
-               !same_homes(earlier, later, earlier_trip);
+               !same_homes(earlier, later, earlier_trip) &&
+               (x == y || !footprints_apart(footprint(b, x), footprint(b, y), earlier_trip));
     if (earlier->area == later->area &&
         (y->code == OP_BOX_STORE || (later->area != y && later->area->attr[ALLOC_RING])))
         return false;
@@ -234,6 +244,7 @@ void pass_barriers(Compile *c) {
         return;
     Barriers b = {
         .c = c, .users = ir_users(c), .roots = roots_find(c), .sites_of = NEW_ARRAY(&c->s, Span, c->op_count)};
+    b.footprints = NEW_ARRAY(&c->s, const Footprint *, c->op_count);
     b.exits = NEW_ARRAY(&c->s, Pending, c->op_count);
     b.nexts = NEW_ARRAY(&c->s, Pending, c->op_count);
     number_sites(&b, c->kernel->regions[0]);
