@@ -8,11 +8,12 @@
  * 4. A `convert` goes right after each value that some user wants otherwise. */
 #include <stdlib.h>
 
+#include "passes/exchange.h"
 #include "passes/flow.h"
 #include "passes/layout_costs.h"
 #include "passes/passes.h"
 
-enum { MAX_TRIALS = 12 };
+enum { MAX_TRIALS = 12, LONG_TILE = 16 /* elements a thread */ };
 
 typedef enum Kind { NOT_A_TILE, INDEX, THIN, PLACED } Kind;
 
@@ -30,6 +31,7 @@ typedef struct Group {
 typedef struct Layouts {
     Compile *c;
     OpList ops;
+    int classified;          /* values from this id on are conversions and copies */
     Kind *kinds;             /* by Value.id */
     Group *of_value, *of_op; /* by id */
     VEC(Group *) groups, trail;
@@ -192,6 +194,20 @@ static const Layout *forward(Compile *c, const Op *op, const Layout *layout) {
     return layout_through(c, layout, &map, type_index_bits(op->results[0]->type));
 }
 
+/* A split or join drops the thread bit that selects its last axis. Along a chain of them, as in a Hadamard transform,
+ * every thread would come to hold the whole tile. So that bit takes half of the registers instead: after a split, where
+ * threads must exchange anyway, and before a join, once the copies add up. */
+static const Layout *without_new_copies(Compile *c, const Op *view, const Layout *paired, const Layout *halved) {
+    uint32_t dropped = layout_copy_bits(halved) & ~layout_copy_bits(paired), thread[MAX_THREAD_BITS];
+    bool redeals =
+        view->code == OP_SPLIT || (view->code == OP_JOIN && layout_copy_bits(paired) && layout_registers(halved) >= 4);
+    if (!redeals || !dropped || !halved->register_mask)
+        return halved;
+    memcpy(thread, halved->thread, sizeof thread);
+    thread[__builtin_ctz(dropped)] = highest_bit(halved->register_mask);
+    return layout_get(c, halved->index_bits, halved->thread_bits, thread);
+}
+
 static void assign(Layouts *s, Group *group, const Layout *layout);
 
 static void suggest(Layouts *s, const Value *value, const Layout *layout, Map *seen) {
@@ -213,12 +229,14 @@ static void spread_from(Layouts *s, const Group *group) {
     for (int i = 0; i < group->leaving.count; i++) {
         const Op *op = group->leaving.at[i];
         if (op->code != OP_MMA)
-            assign(s, value_group(s, op->results[0]), forward(s->c, op, group->layout));
+            assign(s, value_group(s, op->results[0]),
+                   without_new_copies(s->c, op, group->layout, forward(s->c, op, group->layout)));
     }
     for (int i = 0; i < group->members.count; i++) {
         const Op *op = group->members.at[i];
         for (int j = 0; rearranges(op) && j < op->operand_count; j++)
-            suggest(s, op->operands[j], backward(s->c, op, group->layout), &seen);
+            suggest(s, op->operands[j], without_new_copies(s->c, op, group->layout, backward(s->c, op, group->layout)),
+                    &seen);
     }
     for (int i = 0; i < group->feeds.count; i++)
         suggest(s, group->feeds.at[i], group->layout, &seen);
@@ -346,6 +364,18 @@ static void choose_all(Layouts *s) {
             choose(s, root(s->groups.at[i]));
 }
 
+/* Whether a long tile of addresses or wide indices is better made again from its one narrower source, converted. */
+static bool widens_one_tile(const Layouts *s, const Value *value) {
+    const Op *op = value->op;
+    if (!op || (op->code != OP_ADDPTR && op->code != OP_SEXT && op->code != OP_ZEXT) ||
+        layout_registers(value->layout) < LONG_TILE)
+        return false;
+    const Value *source = op->operands[op->operand_count - 1];
+    if (source->id >= s->classified || (op->code == OP_ADDPTR && op->operands[0]->layout) || !is_placed(s, source))
+        return false;
+    return scalar_bytes(source->type->scalar) < scalar_bytes(value->type->scalar) || widens_one_tile(s, source);
+}
+
 /* The value as a user with this layout needs it. */
 static Value *demand(Layouts *s, Value *value, const Layout *layout) {
     Compile *c = s->c;
@@ -357,7 +387,7 @@ static Value *demand(Layouts *s, Value *value, const Layout *layout) {
         return *known;
     Builder b = flow_after_definition(c, value);
     Op *op = NULL;
-    if (s->kinds[value->id] == THIN) {
+    if (s->kinds[value->id] == THIN || widens_one_tile(s, value)) {
         Cloner cloner = {0};
         op = ir_clone(&b, &cloner, value->op);
         for (int i = 0; i < op->operand_count; i++)
@@ -424,7 +454,7 @@ static bool is_thin(const Layouts *s, const Op *op) {
 }
 
 void pass_layouts(Compile *c) {
-    Layouts s = {.c = c, .kinds = NEW_ARRAY(&c->s, Kind, c->value_count)};
+    Layouts s = {.c = c, .classified = c->value_count, .kinds = NEW_ARRAY(&c->s, Kind, c->value_count)};
     s.of_value = NEW_ARRAY(&c->s, Group, c->value_count);
     s.of_op = NEW_ARRAY(&c->s, Group, c->op_count);
     FOR_OPS_DEEP (op, c->kernel) {
