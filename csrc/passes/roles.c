@@ -9,15 +9,30 @@
 enum { ONE_WARP_BYTES = 1024 };           /* a tile that one warp copies about as fast as four */
 enum { MOST_NARROW_ROW_BYTES = 192 * 4 }; /* of a sum: 96 registers for each thread */
 
-static bool is_fed_by_loop_load(const Op *op, const Op *loop) {
-    for (int side = 0; side < 2; side++) {
-        Value *source = dot_source(op->operands[side]);
-        if (source->type->shared)
-            source = source->op->next->operands[1]; /* a buffer's store follows it */
-        if (value_from(source, OP_LOAD) && flow_enclosing_loop(source->op) == loop)
-            return true;
+/* The load in this loop that is an operand of the product as it is, or NULL. */
+static const Op *feeding_load(const Op *op, int side, const Op *loop) {
+    Value *source = dot_source(op->operands[side]);
+    if (source->type->shared)
+        source = source->op->next->operands[1]; /* a buffer's store follows it */
+    return value_from(source, OP_LOAD) && flow_enclosing_loop(source->op) == loop ? source->op : NULL;
+}
+
+/* A producer runs ahead through the whole kernel, so it cannot load what is written anywhere, as all that comes from a
+ * table of pointers may be. Lookahead can, unless the loop itself writes it. */
+static bool suits_producer(Compile *c) {
+    const Roots *roots = roots_find(c);
+    const OpList *users = ir_users(c);
+    Roots written = flow_written(c->kernel, roots, users);
+    FOR_OPS_DEEP (op, c->kernel) {
+        const Op *loop = op->code == OP_DOT || op->code == OP_MMA ? flow_enclosing_loop(op) : NULL;
+        for (int side = 0; loop && side < 2; side++) {
+            const Op *load = feeding_load(op, side, loop);
+            Roots read = load ? roots[load->operands[ACCESS_POINTER]->id] : 0;
+            if (read & written && !(read & flow_written(loop, roots, users)))
+                return false;
+        }
     }
-    return false;
+    return written != ~(Roots)0;
 }
 
 bool roles_wanted(Compile *c) {
@@ -31,9 +46,9 @@ bool roles_wanted(Compile *c) {
             return false;
         const Op *loop = op->code == OP_DOT || op->code == OP_MMA ? flow_enclosing_loop(op) : NULL;
         wanted |= loop && (op->code == OP_DOT ? dot_unit(c, op) : op->attr[MMA_UNIT]) == UNIT_WARPGROUP &&
-                  loop_stages(c, loop) > 1 && is_fed_by_loop_load(op, loop);
+                  loop_stages(c, loop) > 1 && (feeding_load(op, 0, loop) || feeding_load(op, 1, loop));
     }
-    return wanted && flow_written(c->kernel, roots_find(c), ir_users(c)) != ~(Roots)0;
+    return wanted && suits_producer(c);
 }
 
 static bool produces(const Op *op) {

@@ -1,5 +1,7 @@
 """Rings, lookahead, roles, persistence, clusters and stores by TMA."""
 
+import re
+
 import numpy as np
 import pytest
 from products import launch, names, on_gpus, on_hopper, ops, remarked, run_matmul, small
@@ -174,3 +176,26 @@ def test_blocks_pair_up_where_rows_start_inside_a_sector(stride, pairs):
     compiled = launch(strided_squares, (2,), dev(a), c, stride, 3)
     np.testing.assert_array_equal(host(c), [(a[..., :64].astype(float) @ a[..., :64]).sum(0)] * 2)
     assert ("multicast" in compiled.asm["ptx"]) == pairs
+
+
+def updated(x, weights, table, k, FROM_TABLE: tl.constexpr):
+    """Reads its weights through a loaded pointer, or else writes over them in the end."""
+    i = tl.arange(0, 64)
+    source = tl.load(table).to(tl.pointer_type(tl.float16)) if FROM_TABLE else weights
+    source = tl.multiple_of(source, 16)
+    total = tl.zeros((64, 64), tl.float32)
+    for start in range(0, k, 64):
+        rows = tl.load(x + i[:, None] * 256 + start + i[None, :])
+        total = tl.dot(rows, tl.load(source + (start + i[:, None]) * 64 + i[None, :]), total)
+    tl.store(weights + i[:, None] * 64 + i[None, :], total)
+
+
+@pytest.mark.parametrize("from_table", [False, True])
+def test_an_operand_that_is_written_after_the_loop_is_still_copied_ahead(from_table):
+    x, before = small(64, 256), small(256, 64)
+    weights = dev(before)
+    address = weights.ctypes.data if isinstance(weights, np.ndarray) else weights.data_ptr()
+    compiled = launch(updated, (1,), dev(x), weights, dev(np.array([address])), 256, from_table)
+    np.testing.assert_array_equal(host(weights)[:64], x.astype(np.float32) @ before)
+    assert not any("[" in line for line in re.findall(r"%\d+: (\S+).* = load", compiled.asm["ttgir"]))
+    assert all("slots=3" in ring for ring in ops(compiled, "ring_alloc"))
