@@ -123,8 +123,10 @@ struct Compile {
     Map types, layouts;
     struct Trace *trace; /* see trace.h */
     int stage_limit;     /* on pipeline stages, when the kernel did not fit with more; 0: none */
+    int trip_limit;      /* on the trips that a producer loads for at once, likewise */
     uint32_t retreat;    /* the Feature that a failing pass wants off */
     int register_goal;   /* a limit that the passes chose, and that yields to spills; 0: none */
+    bool again;          /* a failing pass has lowered a limit */
     bool widen;          /* a failing pass wants twice the warps */
     bool halve;          /* or one more of these: */
     int halvings;        /* see passes/halves.c */

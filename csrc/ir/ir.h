@@ -97,7 +97,7 @@ typedef struct OpInfo {
 extern const OpInfo op_table[OPCODE_COUNT];
 
 /* Indices into Op.attr. An op with a single attribute has it at 0. */
-enum { FOR_STAGES, FOR_UNROLL, FOR_FLATTEN, FOR_NO_HOIST }; /* 0: the default */
+enum { FOR_STAGES, FOR_UNROLL, FOR_FLATTEN, FOR_NO_HOIST, FOR_TRIPS /* see passes/trips.c */ }; /* 0: the default */
 enum { HINT_KIND, HINT_AXIS, HINT_AMOUNT };
 enum { ASM_PURE, ASM_PACK };
 enum { REDUCE_SPREAD = 1, SCAN_REVERSE = 1, BUTTERFLY_MASK = 1, BUTTERFLY_ORDER = 2, MUL_BOTH_HALVES = 0 };

@@ -138,7 +138,17 @@ typedef struct Origins {
     bool product, repeated;
     int narrowest_load; /* bytes */
     const Op *load;     /* the first of that size */
+    const Op *packed;   /* the largest load whose elements are repeated */
 } Origins;
+
+static void note_packed(Value *value, Origins *origins) {
+    int rank = value->type->rank;
+    while (value_from(value, OP_RESHAPE) || value_from(value, OP_BROADCAST))
+        value = ir_current(value->op->operands[0]);
+    if (value_from(value, OP_LOAD) && value->type->rank == rank &&
+        (!origins->packed || type_elements(value->type) > type_elements(origins->packed->results[0]->type)))
+        origins->packed = value->op;
+}
 
 static void find_origins(Value *value, Origins *origins, int *budget) {
     const Op *op = ir_current(value)->op;
@@ -149,14 +159,14 @@ static void find_origins(Value *value, Origins *origins, int *budget) {
     else if (op->code == OP_LOAD && (!origins->load || scalar_bytes(value->type->scalar) < origins->narrowest_load))
         origins->narrowest_load = scalar_bytes(value->type->scalar), origins->load = op;
     else if (op->code == OP_RESHAPE && value_from(op->operands[0], OP_BROADCAST))
-        origins->repeated = true;
+        origins->repeated = true, note_packed(op->results[0], origins);
     else if (op_is(op, ELEMENTWISE))
         for (int i = 0; i < op->operand_count; i++)
             find_origins(op->operands[i], origins, budget);
 }
 
 static Origins origins_of(Value *operand) {
-    Origins origins = {false, false, 8, NULL};
+    Origins origins = {.narrowest_load = 8};
     int budget = 256;
     find_origins(operand, &origins, &budget);
     return origins;
@@ -213,7 +223,7 @@ static int k_run_of(const Op *mma, const bool in_registers[2]) {
     const Type *a = mma->operands[0]->type;
     int size = scalar_bytes(a->scalar), run = 4 / size;
     for (int side = 1; side >= 0 && mma->attr[MMA_UNIT] == UNIT_WARP; side--) {
-        Origins origins = in_registers[side] ? origins_of(mma->operands[side]) : (Origins){false, false, 8, NULL};
+        Origins origins = in_registers[side] ? origins_of(mma->operands[side]) : (Origins){.narrowest_load = 8};
         run = origins.product ? MAX(4 / size, 2) : origins.repeated ? 16 / size : MAX(run, 4 / origins.narrowest_load);
     }
     return MIN(run, a->shape[a->rank - 1] / 4);
@@ -238,7 +248,8 @@ static Value *in_shared(Dots *d, Op *mma, int side) {
         transposed = !transposed;
     int last = type->rank - 1, k_axis = last - (side != transposed);
     Origins origins = origins_of(source);
-    int inner = origins.load && !origins.product ? MAX((int)origins.load->attr[ATTR_AXIS], last - 1) : last;
+    const Op *load = origins.load ? origins.load : origins.packed;
+    int inner = load && !origins.product ? MAX((int)load->attr[ATTR_AXIS], last - 1) : last;
     if (mma->attr[MMA_UNIT] == UNIT_WARPGROUP && (scalar_bytes(type->scalar) != 2 || !shared_swizzle(type, inner)))
         inner = k_axis; /* wgmma transposes only 16-bit elements */
     if (matrix_core_of(mma))

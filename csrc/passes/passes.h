@@ -42,6 +42,8 @@ _Noreturn void compile_retreat(Compile *c, Feature feature, const Loc *loc, cons
 _Noreturn void compile_widen(Compile *c, const char *reason);
 /* The same, to start again with half of each large product at a time. */
 _Noreturn void compile_halve(Compile *c, const char *reason);
+/* The same, after a limit in Compile has been lowered. */
+_Noreturn void compile_again(Compile *c, const Loc *loc, const char *reason);
 
 /* For CPUs; these are in backend_cpu. */
 void pass_inline_library(Compile *c);
@@ -69,6 +71,7 @@ void pass_roles(Compile *c);
 void pass_overlap(Compile *c);
 void pass_turns(Compile *c);
 void pass_trips(Compile *c);
+void pass_trips_fit(Compile *c); /* trips.c */
 void pass_prefetch(Compile *c);
 void pass_realign(Compile *c);
 void pass_bounds(Compile *c);

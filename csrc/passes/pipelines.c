@@ -60,6 +60,7 @@ static const Pass gpu_passes[] = {
     {"trips", pass_trips},
     {"prefetch", pass_prefetch},
     {"layouts", pass_layouts},
+    {"trips_fit", pass_trips_fit},
     {"reductions", pass_reductions},
     {"box_stores", pass_box_stores},
     {"dce", pass_dce},
@@ -166,6 +167,11 @@ void compile_halve(Compile *c, const char *reason) {
     tp_fail(&c->s, FAIL_INTERNAL, c->kernel->loc, "%s", reason);
 }
 
+void compile_again(Compile *c, const Loc *loc, const char *reason) {
+    c->again = true;
+    tp_fail(&c->s, FAIL_INTERNAL, loc, "%s", reason);
+}
+
 /* Gives up the cheapest thing that takes shared memory; false if nothing is left to give up. With roles, the allocator
  * has already tried the fewest slots. */
 static bool save_shared_memory(Compile *c) {
@@ -213,7 +219,7 @@ static void lay_out(Compile *c) {
             1 << c->halvings < c->options.num_ctas) {
             c->halve = true; /* and what was given up may fit again */
             c->options.disabled = disabled, c->stage_limit = 0, remarks = first_remark;
-        } else if (!c->retreat && !c->widen && !c->halve && c->stage_limit == stage_limit) {
+        } else if (!c->retreat && !c->widen && !c->halve && !c->again && c->stage_limit == stage_limit) {
             tp_rethrow(&c->s);
         }
         stage_limit = c->stage_limit;
@@ -225,6 +231,8 @@ static void lay_out(Compile *c) {
         else if (c->halve)
             compile_remark(c, c->s.failure_loc, "kernel: loops over %d parts of its products: %s", 1 << c->halvings,
                            c->s.message);
+        else if (c->again)
+            compile_remark(c, c->s.failure_loc, "%s", c->s.message);
         else if (c->retreat)
             compile_remark(c, c->s.failure_loc, "kernel: without %s: %s", feature_name(c->retreat), c->s.message);
         else
@@ -232,7 +240,7 @@ static void lay_out(Compile *c) {
         remarks = c->remarks.count;
         c->options.disabled |= c->retreat;
         c->options.num_warps = num_warps;
-        c->widen = c->halve = false;
+        c->widen = c->halve = c->again = false;
         c->retreat = 0;
         c->s.failure = FAIL_NONE;
         c->stage = STAGE_TILES;

@@ -37,6 +37,13 @@ int residency_excess_registers(Compile *c) {
     return registers_needed(c) - fragment_registers(c) - most;
 }
 
+int residency_load_words(const Op *op) {
+    if (op->code != OP_LOAD || !op->layout)
+        return 0;
+    int64_t vector = op->attr[ATTR_VECTOR], bytes = scalar_bytes(op->results[0]->type->scalar);
+    return (int)(layout_registers(op->layout) / MIN(vector, MAX(4 / bytes, 1)) * MAX(bytes / 4, 1));
+}
+
 /* Starting TMA takes few registers; cp.async takes an address for each copy; and loads take room for their data. */
 static int producer_registers(const Op *roles) {
     int words = 0, copies = 0;
@@ -47,10 +54,7 @@ static int producer_registers(const Op *roles) {
         stores |= op->code == OP_SHARED_STORE;
         if (op->code == OP_COPY_ASYNC)
             copies += layout_registers(op->layout) / (int)op->attr[ATTR_MASK_RUN];
-        if (op->code == OP_LOAD && op->layout) {
-            int64_t vector = op->attr[ATTR_VECTOR], bytes = scalar_bytes(op->results[0]->type->scalar);
-            words += (int)(layout_registers(op->layout) / MIN(vector, MAX(4 / bytes, 1)) * MAX(bytes / 4, 1));
-        }
+        words += residency_load_words(op);
     }
     if (stores)
         return (int)MIN(round_up(56 + words, 8), roles->attr[ROLES_WARPS] > 4 ? 88 : 136);

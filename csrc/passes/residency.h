@@ -34,5 +34,7 @@ static inline bool is_arithmetic_bound(TripCost cost) {
 bool residency_may_widen(const Compile *c);
 /* On an AMD GPU: by how many the live tiles alone exceed what a wave of this block can have. */
 int residency_excess_registers(Compile *c);
+/* The registers that a load fills in each thread; 0 for any other op. */
+int residency_load_words(const Op *op);
 
 #endif

@@ -6,11 +6,13 @@
 #include "passes/flow.h"
 #include "passes/passes.h"
 #include "passes/prepare.h"
+#include "passes/residency.h"
 
 enum { MOST_TRIPS = 4 };
 enum { REGISTERS_OF_FOUR_WARPS = 72, REGISTERS_OF_EIGHT_WARPS = 40 }; /* for loaded data, in each thread */
+enum { LEAST_OTHER_REGISTERS = 32 }; /* of a producer's, for addresses and arithmetic */
 
-static int trips_at_once(const Op *loop, const Op *roles) {
+static int trips_at_once(const Compile *c, const Op *loop, const Op *roles) {
     int64_t registers = 0, threads = roles->attr[ROLES_WARPS] * 32;
     FOR_OPS (op, loop->regions[0]) {
         if (op->region_count)
@@ -18,7 +20,7 @@ static int trips_at_once(const Op *loop, const Op *roles) {
         registers += op->code == OP_LOAD ? load_registers(op) : 0;
     }
     int64_t budget = threads * (threads > 128 ? REGISTERS_OF_EIGHT_WARPS : REGISTERS_OF_FOUR_WARPS);
-    return registers ? (int)MIN(budget / registers, MOST_TRIPS) : 1;
+    return registers ? (int)MIN(budget / registers, c->trip_limit ? c->trip_limit : MOST_TRIPS) : 1;
 }
 
 /* Puts the loads, with all that they need, first in the body. Returns the first other op, or NULL if that cannot be. */
@@ -56,6 +58,7 @@ static void take_at_once(Compile *c, Op *loop, int trips) {
     }
     Builder before = ir_before(c, loop);
     loop->operands[FOR_STEP] = ir_binary_const(&before, OP_MUL, loop->operands[FOR_STEP], trips);
+    loop->attr[FOR_TRIPS] = trips;
     compile_remark(c, loop->loc, "loop: the producer loads for %d trips at once", trips);
 }
 
@@ -71,6 +74,25 @@ void pass_trips(Compile *c) {
             PUSH(&c->s, loops, op);
     }
     for (int i = 0; i < loops.count; i++)
-        if (trips_at_once(loops.at[i], roles) > 1)
-            take_at_once(c, loops.at[i], trips_at_once(loops.at[i], roles));
+        if (trips_at_once(c, loops.at[i], roles) > 1)
+            take_at_once(c, loops.at[i], trips_at_once(c, loops.at[i], roles));
+}
+
+/* Only the layouts show how many threads hold copies of packed weights and of their scales. */
+void pass_trips_fit(Compile *c) {
+    const Op *roles = flow_roles(c);
+    if (!roles)
+        return;
+    int room = residency_registers(c, roles, 1).role[0] - LEAST_OTHER_REGISTERS;
+    FOR_OPS_DEEP (loop, roles) {
+        int trips = loop->code == OP_FOR ? (int)loop->attr[FOR_TRIPS] : 0, words = 0;
+        if (trips < 2)
+            continue;
+        FOR_OPS (op, loop->regions[0])
+            words += residency_load_words(op);
+        if (words > room) {
+            c->trip_limit = MAX(room * trips / words, 1);
+            compile_again(c, loop->loc, "loop: the producer's registers hold the loads of few trips");
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from products import launch, on_hopper, ops, small
 from remarks import HOPPER, needs_nvidia, said
 
 import tilepy
@@ -90,3 +91,41 @@ def test_trips_at_once_with_a_step_that_is_an_argument(blocks):
     compiled = some_blocks[(1,)](dev(a.astype(np.float16)), dev(b), c, blocks.start, blocks.stop, blocks.step)
     np.testing.assert_array_equal(host(c), (a * np.isin(np.arange(448) // 64, blocks)) @ b)
     assert bool(said(compiled, "trips at once")) == (HOPPER and blocks.step > 0)
+
+
+def grouped_scales(x, packed, scales, zeros, out, k, STRIDES: tl.constexpr, BN: tl.constexpr):
+    """Eight weights in a word, and a scale and a zero for 64 of them."""
+    i, n = tl.arange(0, 64), tl.arange(0, BN)[None, :]
+    total = tl.zeros((64, BN), tl.float32)
+    for start in range(0, k, 64):
+        depth = start + i[:, None]
+        words = tl.load(packed + depth // 8 * STRIDES[0] + n * STRIDES[1])
+        group = start // 64 * BN + n
+        weights = ((words >> depth % 8 * 4 & 15).to(tl.float16) - tl.load(zeros + group)) * tl.load(scales + group)
+        total = tl.dot(tl.load(x + i[:, None] * 512 + start + i[None, :]), weights, total)
+    tl.store(out + i[:, None] * BN + n, total)
+
+
+def run_grouped_scales(columns, along_k):
+    codes = np.random.default_rng(0).integers(0, 16, (512, columns))
+    packed = (codes.reshape(64, 8, columns) << 4 * np.arange(8)[:, None]).sum(1).astype(np.uint32)
+    x, scales, zeros = small(64, 512), small(8, columns), small(8, columns, seed=1)
+    out, strides = dev(np.zeros((64, columns), np.float32)), (1, 64) if along_k else (columns, 1)
+    arrays = map(dev, (x, packed.T if along_k else packed, scales, zeros))
+    compiled = launch(grouped_scales, (1,), *arrays, out, 448, strides, columns)
+    weights = (codes - zeros.repeat(64, 0)) * scales.repeat(64, 0)
+    np.testing.assert_array_equal(host(out), x[:, :448] @ weights[:448])
+    return compiled
+
+
+@on_hopper
+@pytest.mark.parametrize("along_k", [False, True])
+def test_an_unpacked_operand_keeps_the_order_of_its_words(along_k):
+    buffers = ops(run_grouped_scales(64, along_k), "shared_alloc")
+    assert sum("inner=1" not in buffer for buffer in buffers) == along_k
+
+
+@on_hopper
+def test_the_producer_takes_fewer_trips_if_its_threads_hold_copies():
+    assert said(run_grouped_scales(64, along_k=True), "4 trips at once")
+    assert said(run_grouped_scales(128, along_k=False), "3 trips at once")
