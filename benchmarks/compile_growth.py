@@ -1,4 +1,4 @@
-"""How compile time grows with a kernel's length: each kernel at a usual size and at ten times that. Needs no GPU.
+"""How compile time grows with a kernel's length, from a usual one to ten times that, and with its tiles. Needs no GPU.
 
     python benchmarks/compile_growth.py [--only REGEX] [--factor 10]
 
@@ -83,6 +83,32 @@ def dots(x: Any, out: Any, n: Any, STEPS: tl.constexpr) -> None:
     tl.store(out + at, v)
 
 
+@tilepy.jit
+def softmax(x: Any, out: Any, n: Any, SIZE: tl.constexpr) -> None:
+    i = tl.arange(0, SIZE)
+    tl.store(out + i, tl.softmax(tl.load(x + i, i < n, float("-inf"))), i < n)
+
+
+@tilepy.jit
+def cumsum(x: Any, out: Any, n: Any, SIZE: tl.constexpr) -> None:
+    i = tl.arange(0, SIZE)
+    tl.store(out + i, tl.cumsum(tl.load(x + i, i < n)), i < n)
+
+
+@tilepy.jit
+def topk(x: Any, out: Any, n: Any, SIZE: tl.constexpr) -> None:
+    i = tl.arange(0, SIZE)
+    tl.store(out + tl.arange(0, 32), tl.topk(tl.load(x + i, i < n, float("-inf")), 32))
+
+
+@tilepy.jit
+def sort(x: Any, out: Any, n: Any, SIZE: tl.constexpr) -> None:
+    i = tl.arange(0, SIZE)
+    tl.store(out + i, tl.sort(tl.load(x + i, i < n, float("inf"))), i < n)
+
+
+ROW_KERNELS = (softmax, cumsum, topk, sort)
+ROW_SIZES = tuple(1 << bits for bits in (10, 12, 14, 16, 18, 20))
 KERNELS = (arithmetic, hashing, accesses, reductions, branches, loops, dots)
 USUAL_STEPS = 10
 
@@ -106,6 +132,12 @@ def main() -> None:
         if re.search(options.only, kernel.__name__):
             _, usual, large = (measure(kernel, n) for n in (2, USUAL_STEPS, USUAL_STEPS * options.factor))
             cells = (f"{usual[s]:10.1f}{large[s]:9.1f}{large[s] / max(usual[s], 0.01):6.1f}x" for s in STAGES)
+            print(f"{kernel.__name__:12}" + "".join(cells), flush=True)
+    print(f"\n{'elements':12}" + "".join(f"{size:10}" for size in ROW_SIZES))
+    for kernel in ROW_KERNELS:
+        if re.search(options.only, kernel.__name__):
+            _, *sizes = (measure(kernel, size) for size in (32, *ROW_SIZES))
+            cells = (f"{sum(times[stage] for stage in STAGES):10.0f}" for times in sizes)
             print(f"{kernel.__name__:12}" + "".join(cells), flush=True)
 
 

@@ -14,6 +14,8 @@ static void register_target(void) {
 static const char *const llvm_flags[] = {
     "-nvptx-short-ptr",  /* 32-bit pointers into shared memory */
     "-opt-disable=slsr", /* straight-line strength reduction is quadratic in a tile's size */
+    /* Reassociation compares the minima and maxima of a sorting network, in time that is exponential in this. */
+    "-scalar-evolution-max-scev-compare-depth=4",
     NULL,
 };
 

@@ -7,7 +7,7 @@
 #include "passes/passes.h"
 #include "passes/pressure.h"
 
-enum { MOST_HALVINGS = 4, MOST_LIVE_BYTES = 227 << 10 }; /* of 256 KB of registers; AMD has up to twice that */
+enum { MOST_HALVINGS = 5, MOST_LIVE_BYTES = 227 << 10 }; /* of 256 KB of registers; AMD has up to twice that */
 
 typedef struct Halves {
     Cuts cuts;

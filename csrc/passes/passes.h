@@ -55,7 +55,7 @@ void pass_idioms(Compile *c);
 void pass_narrow(Compile *c);
 void pass_spread(Compile *c);
 /* For the spread pass, given the most live bytes and the largest tile; false, with nothing changed, if it cannot. */
-bool strips_loop(Compile *c, int64_t peak_bytes, int64_t elements);
+bool strips_loop(Compile *c, int64_t peak_bytes, int64_t elements, bool is_needed);
 /* Tests have tiles of any size cut, by turning these two off. */
 static inline bool strips_always(const Compile *c) {
     return !feature_on(c, FEATURE_CLUSTERS) && !feature_on(c, FEATURE_THRIFT);

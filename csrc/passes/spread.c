@@ -15,6 +15,10 @@ enum {
     BLOCK_GOAL = 64 << 10, /* so that some blocks load while others compute */
     THREAD_GOAL = 64 * 4,
     MOST_THREADS = 1024,
+    THREAD_STEPS = 4096, /* of sorts, one for each element; ptxas takes more than linear time for longer code */
+    SORTING_THREADS = 512,
+    WIDENED_THREADS = 256, /* which a kernel with products may still get */
+    MOST_SPILLED = 1000,   /* past this, ptxas takes tens of seconds */
     USUAL_CLUSTER = 8,
     LARGEST_CLUSTER = 16, /* of data-centre chips, which have over 200 KB of shared memory */
     SHORTEST_AXIS = 2048, /* no tile has two axes this long */
@@ -207,15 +211,16 @@ static int cluster_for(const Compile *c, int64_t peak) {
     return needed && c->target->shared_limit > 200 << 10 ? LARGEST_CLUSTER : USUAL_CLUSTER;
 }
 
-void pass_spread(Compile *c) {
+static void spread_or_loop(Compile *c) {
     Spread s = {.c = c, .parts = 1};
-    int64_t elements = 0;
+    int64_t elements = 0, steps = 0;
     FOR_OPS_DEEP (op, c->kernel) {
         if (op->code == OP_DOT || op->code == OP_MMA)
             return;
         for (int axis = 0; op->result_count && axis < op->results[0]->type->rank; axis++)
             s.length = MAX(s.length, op->results[0]->type->shape[axis]);
         elements = MAX(elements, op->result_count ? type_elements(op->results[0]->type) : 0);
+        steps += op->code == OP_BUTTERFLY ? type_elements(op->results[0]->type) : 0;
     }
     /* Index expressions take no registers, but their code grows with the tile all the same. */
     int64_t peak = pressure_peak_bytes(c);
@@ -223,17 +228,28 @@ void pass_spread(Compile *c) {
     bool may_grow = feature_on(c, FEATURE_CLUSTERS) && !c->options.cooperative;
     if (may_grow && peak > BLOCK_LIMIT && s.length >= SHORTEST_AXIS && can_spread(&s))
         s.parts = MIN(power_of_two_parts(peak, BLOCK_GOAL), s.needs_cluster ? cluster_for(c, peak) : s.length / 256);
-    if ((strips_always(c) || peak / s.parts > BLOCK_LIMIT) && strips_loop(c, peak, elements))
+    int64_t room = (int64_t)BLOCK_LIMIT << target_is_amd(c->target); /* AMD has twice the registers */
+    bool too_large = peak / s.parts > room || steps / s.parts > (int64_t)THREAD_STEPS * SORTING_THREADS;
+    if ((too_large || strips_always(c)) && strips_loop(c, peak, elements, too_large))
         return;
+    bool crowded = peak > (int64_t)THREAD_LIMIT * c->plan.threads;
     if (s.parts > 1)
         cut(&s);
-    else if (!may_grow || peak <= (int64_t)THREAD_LIMIT * c->plan.threads)
+    else if (!may_grow || (!crowded && steps <= (int64_t)THREAD_STEPS * c->plan.threads))
         return;
     int warps = power_of_two_parts(peak / s.parts, THREAD_GOAL << c->target->lane_bits);
+    warps = MAX(warps, power_of_two_parts(steps / s.parts, THREAD_STEPS << c->target->lane_bits));
     c->options.num_warps = MIN(warps, MOST_THREADS >> c->target->lane_bits);
     c->plan.threads = c->options.num_warps << c->target->lane_bits;
     compile_remark(c, c->kernel->loc, "%d KB of live tiles are spread over %d block%s of %d warps", (int)(peak >> 10),
                    s.parts, s.parts > 1 ? "s" : "", c->options.num_warps);
+}
+
+void pass_spread(Compile *c) {
+    spread_or_loop(c);
+    int64_t registers = pressure_peak_bytes(c) / 4 / MAX(c->plan.threads, WIDENED_THREADS);
+    if (registers > MOST_SPILLED)
+        tp_fail_resources(&c->s, c->kernel->loc, "registers of a thread, spills included", registers, MOST_SPILLED);
 }
 
 /* Runs after allocation. The mailboxes take writes from other blocks at any time, so they share bytes with nothing. */

@@ -166,8 +166,7 @@ static int strip_bits(int64_t peak_bytes, int64_t elements, int threads) {
     return log2_ceil((uint64_t)MIN(strips, elements / FEWEST_THREADS));
 }
 
-bool strips_loop(Compile *c, int64_t peak_bytes, int64_t elements) {
-    bool is_needed = peak_bytes > STRIP_LIMIT;
+bool strips_loop(Compile *c, int64_t peak_bytes, int64_t elements, bool is_needed) {
     int threads = is_needed ? MAX(c->plan.threads, FEWEST_THREADS) : c->plan.threads;
     int bits = is_needed ? strip_bits(peak_bytes, elements, threads) : MIN(log2_ceil((uint64_t)elements) / 3, 2);
     if (!bits || !feature_on(c, FEATURE_STRIPS))

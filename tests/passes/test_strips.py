@@ -267,3 +267,18 @@ def test_the_switch(monkeypatch):
     monkeypatch.setenv("TILEPY_DISABLE", "strips")
     array = tilepy.MockTensor(tl.int16)
     assert not said(mirrored.compile(array, array, 2 * WIDE, target="sm_90"), "are looped over")
+
+
+def test_a_tile_that_cannot_be_looped_is_refused_before_it_is_assembled(monkeypatch):
+    monkeypatch.setenv("TILEPY_DISABLE", "strips")
+    array = tilepy.MockTensor(tl.int32)
+    with pytest.raises(tilepy.OutOfResources, match="registers"):
+        running_sum.compile(array, array, 1 << 20, target="sm_90")
+
+
+@pytest.mark.parametrize("block", [1 << 14, 1 << 17])
+def test_the_code_of_a_sort_stays_short(monkeypatch, block):
+    monkeypatch.setenv("TILEPY_PTXAS", "none")
+    array = tilepy.MockTensor(tl.int32)
+    ptx = ordered.compile(array, array, block, False, target="sm_90", num_warps=1).asm["ptx"]
+    assert ptx.count("\n") < 15000
