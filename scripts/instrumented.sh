@@ -16,8 +16,8 @@ coverage) flags="--coverage -fprofile-update=single" ;;
 esac
 
 mkdir -p "$build/python"
-find "$build/python" -name '*.py' -delete
-(cd python && find tilepy -name '*.py' -exec cp --parents -p -t "../$build/python" {} +)
+find "$build/python" -type f ! -name '*.so' -delete
+(cd python && find tilepy -type f ! -name '*.so' ! -name '*.pyc' -exec cp --parents -p -t "../$build/python" {} +)
 make -s -f build.mk -j"${JOBS:-2}" PYTHON="$python" BUILD="$build" OUTPUT="$build/python/tilepy/_core.abi3.so" \
     OPT="-O0 -g1 -DTP_INSTRUMENTED $flags" WERROR= LDFLAGS="$flags" | grep -v '^CC ' || true
 make -s -f build.mk -q PYTHON="$python" BUILD="$build" OUTPUT="$build/python/tilepy/_core.abi3.so"
