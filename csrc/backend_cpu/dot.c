@@ -78,7 +78,7 @@ const Value *dot_padded_source(const Value *matrix, int *axis) {
 
 static Reg extent_of(const Cpu *k, const Value *matrix, int axis) {
     const Value *source = dot_padded_source(matrix, &axis);
-    return k->extents[source->id][axis];
+    return source->type->rank == 2 ? k->extents[source->id][axis] : NULL;
 }
 
 /* Where both operands have ended, zeros meet only zeros. */
