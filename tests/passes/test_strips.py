@@ -123,7 +123,7 @@ def test_what_no_cluster_takes(kernel):
 def test_the_largest_tiles_do_not_spill(kernel, target):
     array = tilepy.MockTensor(tl.float32)
     compiled = kernel.compile(array, array, 1 << 20, target=target)
-    assert not kept(compiled)
+    assert not said(compiled, "is kept")
     assert not compiled.n_spills
 
 
