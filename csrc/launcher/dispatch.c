@@ -173,6 +173,10 @@ static int read_environment(void) {
     return settings_changes(&environment.disabled);
 }
 
+PyObject *dispatch_read_environment(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    return read_environment() < 0 ? NULL : Py_NewRef(Py_None);
+}
+
 static Py_ssize_t finish_key(Arguments *a, KeyTail *tail) {
     tail->disabled = environment.disabled;
     tail->debug = environment.debug;

@@ -11,6 +11,8 @@ PyObject *dispatch_key(PyObject *kernel, Call *call);
 /* From now on `watcher(program, grid, stream, arguments)` is called before each launch, and its result after it. None
  * ends that. */
 PyObject *dispatch_watch_launches(PyObject *module, PyObject *watcher);
+/* Has warm launches see the variables that are part of their key as they are now. */
+PyObject *dispatch_read_environment(PyObject *module, PyObject *unused);
 int dispatch_add_type(PyObject *module);
 
 #endif

@@ -47,6 +47,7 @@ static PyMethodDef methods[] = {
     {"emit", compilation_emit, METH_O, NULL},
     {"launch_count", program_launch_count, METH_NOARGS, NULL},
     {"watch_launches", dispatch_watch_launches, METH_O, NULL},
+    {"read_environment", dispatch_read_environment, METH_NOARGS, NULL},
     {"can_borrow", tensors_can_borrow, METH_O, NULL},
     {"dlpack_read", dlpack_read, METH_O, NULL},
     {"dlpack_export", dlpack_export, METH_VARARGS, NULL},

@@ -10,7 +10,7 @@ _MODULES = {
     "triton.backends.amd": _NO_MLIR,
     "triton.backends.nvidia": _NO_MLIR,
     "triton.compiler.code_generator": _NO_MLIR,
-    "triton.experimental": "Gluon is another language; write the kernel with triton.language",
+    "triton.experimental.gluon": "Gluon kernels are not compiled",
     "triton.language.semantic": _NO_MLIR,
     "triton.profiler": "Proton is not provided; Nsight and PyTorch's profiler see tilepy's kernels",
     "triton.runtime.build": "tilepy runs no C compiler",
@@ -21,7 +21,7 @@ _MODULES = {
 
 
 def missing_module(name: str) -> ModuleNotFoundError:
-    reason = f": {_MODULES[name]}" if name in _MODULES else ""
+    reason = "".join(f": {why}" for module, why in _MODULES.items() if f"{name}.".startswith(f"{module}."))
     return ModuleNotFoundError(f"No module named {name!r} in tilepy, which stands in for it{reason}", name=name)
 
 

@@ -60,7 +60,11 @@ def install(*packages: str, version: str = "3.7.1") -> None:
 def _make_alias() -> ModuleType:
     """tilepy's names in a module of its own, which has its own version and which libraries may patch."""
     alias = ModuleType("triton")
-    vars(alias).update(vars(tilepy), __name__="triton", __getattr__=lambda name: getattr(tilepy, name))
+
+    def attribute(name: str) -> Any:
+        return _counterpart("triton.experimental") if name == "experimental" else getattr(tilepy, name)
+
+    vars(alias).update(vars(tilepy), __name__="triton", __getattr__=attribute)
     return alias
 
 
@@ -133,17 +137,22 @@ def _gets_tilepy(name: str, importer: dict[str, Any] | None = None) -> bool:
     return _everywhere
 
 
+def _our_name(name: str) -> str:
+    """Gluon is no part of tilepy's own interface."""
+    return "tilepy" + name.removeprefix("triton").replace(".experimental", "._experimental", 1)
+
+
 def _counterpart(name: str) -> ModuleType:
     assert _alias is not None
     if name == "triton":
         return _alias
-    ours = "tilepy" + name.removeprefix("triton")
+    ours = _our_name(name)
     try:
         return importlib.import_module(ours)
     except ModuleNotFoundError as error:
         if not error.name or not _inside(ours, [error.name]):
             raise
-        raise missing_module("triton" + error.name.removeprefix("tilepy")) from None
+        raise missing_module(".".join(name.split(".")[: error.name.count(".") + 1])) from None
 
 
 def _hook_imports() -> None:
@@ -164,7 +173,7 @@ def _hook_imports() -> None:
         module = _counterpart(name)
         if not fromlist:
             return _alias
-        statement("tilepy" + name.removeprefix("triton"), None, None, fromlist)  # loads the submodules among them
+        statement(_our_name(name), None, None, fromlist)  # loads the submodules among them
         return module
 
     def import_by_name(name: str, package: str | None = None, level: int = 0) -> Any:

@@ -10,13 +10,22 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from . import _cache, _tools
+from . import _cache, _core, _tools
 from .compiler._build import fuses_by_default, switched_on
 from .runtime import _hooks
 from .runtime._hooks import HookChain
 from .runtime.jit import _forget_all
 
-__all__ = ["HookChain", "autotuning", "cache", "compilation", "language", "nvidia", "runtime"]
+__all__ = ["HookChain", "amd", "autotuning", "cache", "compilation", "language", "nvidia", "runtime"]
+
+# These change the code, and are no part of a launch's key.
+_OUTSIDE_KEYS = {
+    "TILEPY_LIBDEVICE",
+    "TILEPY_LINE_INFO",
+    "TILEPY_PTXAS",
+    "TRITON_DEFAULT_FP_FUSION",
+    "TRITON_F32_DEFAULT",
+}
 
 
 def _put(variables: dict[str, str | None]) -> None:
@@ -27,7 +36,9 @@ def _put(variables: dict[str, str | None]) -> None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = text
-    _forget_all()  # a warm launch does not read the environment
+    _core.read_environment()
+    if variables.keys() & _OUTSIDE_KEYS:
+        _forget_all()
 
 
 def _as_text(value: Any) -> str | None:
@@ -115,7 +126,7 @@ class _Group:
 
     @property
     def knobs(self) -> dict[str, Any]:
-        """The values by name, without the hooks."""
+        """The values by name, without the hooks that can be set."""
         return {name: setting.read() for name, setting in self._settings.items() if isinstance(setting, _Variable)}
 
     def reset(self) -> _Group:
@@ -159,15 +170,33 @@ def _tool(path: str | None) -> _Tool | None:
     return _Tool(path) if path else None
 
 
-def _no_interpreter(wanted: Any) -> None:
-    if wanted:
-        raise ValueError("tilepy has no interpreter: kernels that are given host arrays run on the CPU")
+def _always_off(value: object, reason: str) -> _Variable:
+    def write(wanted: Any) -> None:
+        if wanted:
+            raise ValueError(f"this knob cannot be {wanted!r}: {reason}")
+
+    return _Variable("", lambda: value, write)
+
+
+def _feature(name: str) -> _Variable:
+    def disabled() -> list[str]:
+        return os.environ.get("TILEPY_DISABLE", "").replace(",", " ").split()
+
+    def write(wanted: Any) -> str:
+        return ",".join([other for other in disabled() if other != name] + [name] * (not wanted))
+
+    return _Variable("TILEPY_DISABLE", lambda: name not in disabled(), write)
 
 
 def _keeps_tunings() -> bool:
     return os.environ.get("TILEPY_CACHE_AUTOTUNING") != "0" or switched_on("TRITON_CACHE_AUTOTUNING")
 
 
+amd = _Group(
+    "amd",
+    use_async_copy=_always_off(False, "tilepy loads no tiles straight into an AMD GPU's shared memory"),
+    use_buffer_ops=_feature("buffers"),
+)
 autotuning = _Group(
     "autotuning",
     cache=_Variable("TILEPY_CACHE_AUTOTUNING TRITON_CACHE_AUTOTUNING", _keeps_tunings, _as_flag),
@@ -180,6 +209,8 @@ compilation = _Group(
     disable_line_info=_Variable(
         "TILEPY_LINE_INFO", lambda: not switched_on("TILEPY_LINE_INFO"), lambda off: _as_flag(not off)
     ),
+    instrumentation_mode=_always_off("", "tilepy checks kernels with TILEPY_CHECK=1"),
+    listener=_always_off(None, "use runtime.jit_post_compile_hook"),
 )
 language = _Group(
     "language",
@@ -194,7 +225,8 @@ nvidia = _Group(
 runtime = _Group(
     "runtime",
     debug=_flag("TILEPY_DEBUG TRITON_DEBUG"),
-    interpret=_Variable("", lambda: False, _no_interpreter),
+    add_stages_inspection_hook=_always_off(None, "tilepy has no MLIR stages; TILEPY_DUMP writes its own IR"),
+    interpret=_always_off(False, "tilepy has no interpreter, but runs kernels on the CPU when given host arrays"),
     **{name: _Hook(name) for name in _hooks.current},
 )
 

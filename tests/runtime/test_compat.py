@@ -74,7 +74,7 @@ def test_every_way_to_import(run, peers):
         with mock.patch("triton.cdiv", None):
             assert triton.cdiv is None and tilepy.cdiv
         try:
-            import triton.experimental.gluon
+            import triton.experimental.gluon.nvidia.hopper
         except ModuleNotFoundError as error:
             assert "Gluon" in str(error)
             print(error.name)
@@ -82,7 +82,7 @@ def test_every_way_to_import(run, peers):
         assert reload(triton) is triton and reload(mock) is mock and triton.knobs is tilepy.knobs
         print(triton.__version__, metadata.version("triton"), tilepy.__version__ != triton.__version__)
     """
-    assert run(text, peers=peers).split() == ["triton.experimental", "3.7.1", "3.7.1", "True"]
+    assert run(text, peers=peers).split() == ["triton.experimental.gluon.nvidia", "3.7.1", "3.7.1", "True"]
 
 
 def test_pytorch_keeps_the_real_triton(run):
@@ -165,3 +165,34 @@ def test_run_pytest_on_triton_tests(run):
             assert out[0] == 32
     """
     assert "1 passed" in run(text, "-m", "tilepy", "run", "-m", "pytest", "main.py", env={"TILEPY_SIMULATE": "sm_90"})
+
+
+def test_gluon_kernels_can_be_defined_but_not_used(run):
+    text = """
+        import numpy as np, tilepy
+        tilepy.compat.install()
+        import triton, triton.language as tl
+        import triton.experimental.gluon.language as gl
+        from triton.experimental import gluon
+        vendor, SIZE = gl.nvidia.hopper, gl.constexpr(4)
+
+        @gluon.jit(do_not_specialize=["x"])
+        def special(x, buffer: gl.shared_memory_descriptor, DTYPE: gl.constexpr = gl.float16):
+            gl.store(x, 1)
+
+        @triton.jit
+        def plain(x, CALLS: tl.constexpr):
+            tl.store(x, SIZE)
+            if CALLS:
+                special(x, x)
+
+        x = np.zeros(1, np.int32)
+        plain[(1,)](x, False)
+        for attempt in (lambda: special[(1,)](x, x), lambda: plain[(1,)](x, True), lambda: vendor.fence()):
+            try:
+                attempt()
+            except (tilepy.CompilationError, NotImplementedError) as error:
+                print("Gluon, which tilepy does not compile" in str(error))
+        print(x[0], hasattr(tilepy, "experimental"))
+    """
+    assert run(text).split() == ["True", "True", "True", "4", "False"]

@@ -11,14 +11,15 @@ import tilepy.language as tl
 from support import dev, host
 from tilepy import knobs
 from tilepy.compiler import ASTSource
+from tilepy.runtime.jit import compute_cache_key
 
 
 @pytest.fixture(autouse=True)
 def scopes():
     before = dict(os.environ)
     with ExitStack() as stack:
-        for group in (knobs.autotuning, knobs.cache, knobs.compilation, knobs.language, knobs.nvidia, knobs.runtime):
-            stack.enter_context(group.scope())
+        for group in set(knobs.__all__) - {"HookChain"}:
+            stack.enter_context(getattr(knobs, group).scope())
         yield
     assert dict(os.environ, PYTEST_CURRENT_TEST="") == dict(before, PYTEST_CURRENT_TEST="")
     assert not knobs.runtime.launch_enter_hook.calls and knobs.runtime.jit_cache_hook is None
@@ -98,6 +99,17 @@ def test_settings_reach_kernels_that_are_compiled_already():
     assert not kernel[(1,)](out, 7, STEP=2).metadata.debug
 
 
+def test_a_setting_that_is_switched_for_each_launch_keeps_both_kernels():
+    kernel, out = counter()
+    compiled = []
+    for _ in range(2):
+        with knobs.amd.scope(), knobs.autotuning.scope():
+            knobs.amd.use_buffer_ops, knobs.autotuning.print = False, True
+            compiled.append(kernel[(1,)](out, 7, STEP=2))
+        compiled.append(kernel[(1,)](out, 7, STEP=2))
+    assert compiled[:2] == compiled[2:] and [one.metadata.disabled for one in compiled[:2]] == [("buffers",), ()]
+
+
 def test_the_cache_can_be_moved_and_passed_by(tmp_path):
     knobs.cache.dir, knobs.compilation.always_compile = tmp_path, True
     before = tilepy.stats()["compiles"]
@@ -134,12 +146,24 @@ def test_device_caches_list_and_drop_the_compiled_kernels():
     kernel, out = counter()
     assert not kernel.device_caches
     compiled = [kernel[(1,)](out, 7, STEP=step) for step in (1, 2)]
-    ((kernels, _, target, _, binder),) = kernel.device_caches.values()
+    ((kernels, _, target, backend, _),) = kernel.device_caches.values()
     assert list(kernels.values()) == compiled and target == compiled[0].metadata.target
-    with pytest.raises(AttributeError, match="binder"):
-        binder(out, 7, 1)
+    with pytest.raises(AttributeError, match="Triton's backend"):
+        backend.parse_options({})
     kernel.device_caches.clear()
     assert len(kernel.device_caches[0][0]) == 0 and kernel[(1,)](out, 7, STEP=1) is not compiled[0]
+
+
+def test_the_binders_keys_are_equal_where_launches_share_a_kernel():
+    kernel, out = counter()
+    _, keys, _, _, binder = kernel.device_caches[0]
+    bound, _, options = binder(out, STEP=2, n=7, num_warps=2)
+    assert (list(bound), bound["n"], options) == (["out", "n", "STEP"], 7, {"num_warps": 2})
+    launches = [{"n": n, "STEP": step} for n in (1, 7, 9, 4, 12, 32) for step in (1, 1.0)]
+    launches.append({"n": 7, "STEP": 1, "num_warps": 2})
+    found = [compute_cache_key(keys, *binder(out, **launch)[1:]) for launch in launches]
+    compiled = [kernel.warmup(out, grid=(1,), **launch) for launch in launches]
+    assert [found.index(key) for key in found] == [compiled.index(one) for one in compiled]
 
 
 def test_a_compiled_kernels_source_compiles_to_the_same():

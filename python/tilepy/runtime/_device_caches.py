@@ -30,12 +30,19 @@ class _Kernels(Mapping[bytes, Any]):
 class DeviceCaches(Mapping[int, tuple[Any, ...]]):
     """Devices share their compiled kernels, so each has them all, and only the current one is listed."""
 
-    def __init__(self, dispatcher: _core.Dispatcher) -> None:
-        self._kernels = _Kernels(dispatcher)
+    def __init__(self, function: Any) -> None:
+        self._function, self._kernels = function, _Kernels(function._dispatcher)
+
+    def _bind(self, *args: Any, **kwargs: Any) -> tuple[dict[str, Any], list[Any], dict[str, Any]]:
+        """The arguments by name, what the kernel is specialized on for each, and the options."""
+        function = self._function
+        specialization = function._describe(*function._key_for(*args, **kwargs))
+        given = dict(zip(function.arg_names, args, strict=False)) | kwargs
+        return {p.name: given.pop(p.name, p.default) for p in function.params}, specialization, given
 
     def __getitem__(self, device: int) -> tuple[Any, ...]:
-        backend, binder = (Absent(part, "launches are bound and compiled in C") for part in ("backend", "binder"))
-        return self._kernels, {}, driver.active.get_current_target(), backend, binder
+        backend = Absent("backend", "every target is compiled by one pipeline in C")
+        return self._kernels, {}, driver.active.get_current_target(), backend, self._bind
 
     def __contains__(self, device: object) -> bool:
         return bool(self._kernels)

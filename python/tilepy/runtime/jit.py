@@ -33,6 +33,7 @@ __all__ = [
     "KernelParam",
     "MockTensor",
     "TensorWrapper",
+    "compute_cache_key",
     "constexpr_function",
     "from_source",
     "jit",
@@ -167,7 +168,7 @@ class JITFunction(_core.RunsKernel, KernelInterface[T]):
         """`device_caches[device][0]` holds the compiled kernels. `clear()` on either drops them."""
         from ._device_caches import DeviceCaches
 
-        return DeviceCaches(self._dispatcher)
+        return DeviceCaches(self)
 
     def add_pre_run_hook(self, hook: Callable[..., object]) -> None:
         """`hook(*args, **kwargs)` is called before each launch."""
@@ -322,6 +323,17 @@ def jit(
         launch_metadata=launch_metadata,
     )
     return decorate if fn is None else decorate(fn)
+
+
+def compute_cache_key(kernel_key_cache: object, specialization: Iterable[Any], options: Mapping[str, Any]) -> str:
+    """Of what the binder in `device_caches` gave. Launches with equal keys run one compiled kernel."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, tuple | list):
+            return [*map(plain, value)]
+        return value.cache_key if isinstance(value, JITFunction) else value
+
+    return repr((plain(list(specialization)), sorted(options.items())))
 
 
 def from_source(text: str, name: str, globals: Mapping[str, Any] | None = None) -> Any:

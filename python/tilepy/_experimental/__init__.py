@@ -1,0 +1,1 @@
+"""What `compat` gives for `triton.experimental`."""
