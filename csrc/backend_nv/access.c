@@ -2,12 +2,18 @@
 #include "backend_nv/access.h"
 
 #include "lower/arithmetic.h"
+#include "passes/flow.h"
 #include "passes/realign.h"
 
 enum { MAX_WORDS = 4, MAX_VECTOR = 16 };
 
 static int per_word(const Access *a, int count) {
     return MIN(count, MAX(4 / a->bytes, 1));
+}
+
+bool access_is_lean(const Access *a) {
+    const Op *roles = flow_roles(a->l->c);
+    return feature_on(a->l->c, FEATURE_LEAN) && roles && ir_ancestor_in(roles->regions[0], a->op);
 }
 
 /* PTX has no 8-bit registers. */
@@ -114,11 +120,12 @@ void access_transfer(const Access *a, Place place, int count, Reg predicate, Reg
     if (evict && !cache) /* PTX takes one or the other */
         text_printf(s, &i.text, ".L1::%s", evictions[evict]);
     /* The simulator lets a load with this harmless hint start before a tensor. */
-    text_printf(s, &i.text, "%s%s%s.b%d ", evict ? ".L2::cache_hint" : "", is_load && place.overhangs ? ".L2::64B" : "",
+    text_printf(s, &i.text, "%s%s%s.%c%d ", evict ? ".L2::cache_hint" : "",
+                is_load && place.overhangs ? ".L2::64B" : "",
                 word_count == 4   ? ".v4"
                 : word_count == 2 ? ".v2"
                                   : "",
-                8 * share * a->bytes);
+                share * a->bytes < 4 && LLVMTypeOf(words[0]) == a->e->i32 ? 'u' : 'b', 8 * share * a->bytes);
     if (is_load)
         instruction_outputs(a, &i, LLVMTypeOf(words[0]), word_count);
     instruction_address(a, &i, place);

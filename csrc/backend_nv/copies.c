@@ -96,6 +96,14 @@ void nv_lower_box_load(Lower *l, Op *op) {
     int panel = l->c->plan.maps[op->attr[BOX_MAP]].box[0];
     BitMap bytes = shared_layout(handle);
     Reg first_warp = l->thread_bits == 5 ? emit_const(e, TY_I1, 1) : LLVMBuildIsNull(e->b, nv_warp(l), "");
+    /* Each box takes a dozen instructions even where it is not issued, and warps that make operands have none to spare.
+     */
+    LLVMBasicBlockRef issued = NULL;
+    if (feature_on(l->c, FEATURE_LEAN) && op->operands[1]->op->attr[RING_COPIES] & COPIES_STORED) {
+        issued = emit_if(e, first_warp);
+        lower_enter(l);
+        first_warp = emit_const(e, TY_I1, 1);
+    }
     for (int column = 0; column < type->shape[inner]; column += panel)
         for (int row = 0; row < rows; row += (int)op->attr[BOX_ROWS]) {
             uint32_t index = (uint32_t)(column << type_axis_shift(type, inner) | row << type_axis_shift(type, outer));
@@ -107,6 +115,10 @@ void nv_lower_box_load(Lower *l, Op *op) {
             else
                 issue_load(l, &box, first_warp, false);
         }
+    if (issued) {
+        lower_leave(l);
+        emit_end_if(e, issued);
+    }
 }
 
 static void warp_barrier(Lower *l) {

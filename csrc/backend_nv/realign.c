@@ -20,7 +20,11 @@ static void funnel(Emit *e, const Reg words[COVERING_WORDS], Reg end, Reg shift,
         out[k] = emit_intrinsic(e, "llvm.fshr", 3, REGS(moved[k + 1], moved[k], with_int(e, LLVMShl, shift, 3)));
 }
 
-static Reg low_address_bits(Emit *e, Reg pointer) {
+/* LLVM would compute the low bits of a loop's addresses all over again, in 32 bits. */
+static Reg low_address_bits(const Access *a, Reg pointer) {
+    Emit *e = a->e;
+    if (access_is_lean(a))
+        return emit_asm(e, "cvt.u32.u64 $0, $1;", "=r,l", e->i32, 1, &pointer, false);
     return resize(e, emit_bitcast(e, pointer, e->i64), e->i32, false);
 }
 
@@ -98,7 +102,7 @@ static void load_partial(const Access *a, Piece *pieces, int count) {
 }
 
 static Reg load_small(const Access *a, Place place, int bytes, Reg predicate) {
-    Reg word = LLVMConstNull(bytes == 4 ? a->e->i32 : a->e->i16);
+    Reg word = LLVMConstNull(bytes == 4 || access_is_lean(a) ? a->e->i32 : a->e->i16);
     place.overhangs = false;
     access_transfer(a, place, bytes / a->bytes, predicate, &word);
     return resize(a->e, word, a->e->i32, false);
@@ -107,7 +111,7 @@ static Reg load_small(const Access *a, Place place, int bytes, Reg predicate) {
 /* What follows the two pieces: a whole word if there is one, and the bytes after the last whole word. */
 static void load_tail(const Access *a, Place place, Piece *piece) {
     Emit *e = a->e;
-    Reg shift = low_address_bits(e, place.pointer), live = piece->coverage.all;
+    Reg shift = low_address_bits(a, place.pointer), live = piece->coverage.all;
     Reg has_word = access_both(a, live, test_int(e, LLVMIntNE, with_int(e, LLVMAnd, shift, 4), 0));
     piece->words[WORDS] = load_small(a, aligned(e, place, VECTOR_BYTES, LOADED_BYTES), 4, has_word);
     Reg last = load_small(a, (Place){place.pointer, place.distance + VECTOR_BYTES - a->bytes, false}, a->bytes, live);
@@ -133,7 +137,7 @@ static void load(const Access *a, Piece *pieces, int count) {
     load_partial(a, pieces, count);
     Reg *elements = NEW_ARRAY(&a->l->c->s, Reg, a->count), words[WORDS];
     for (const Piece *piece = pieces; piece < pieces + count; piece++) {
-        Reg shift = low_address_bits(e, access_place(a, piece->first).pointer);
+        Reg shift = low_address_bits(a, access_place(a, piece->first).pointer);
         funnel(e, piece->words, piece->words[WORDS + 1], choose(e, piece->coverage.all, shift, emit_i32(e, 0)), words);
         access_unpack(a, a->vector, words, elements + piece->first);
     }
@@ -214,7 +218,7 @@ static void store_piece(const Access *a, Piece *piece, Reg own_number) {
     Emit *e = a->e;
     int number = (int)vector_number(a, a->offsets[piece->first]);
     Place place = access_place(a, piece->first), shared = aligned(e, place, VECTOR_BYTES - 1, VECTOR_BYTES);
-    Reg head = with_int(e, LLVMAnd, LLVMBuildNeg(e->b, low_address_bits(e, place.pointer), ""), VECTOR_BYTES - 1);
+    Reg head = with_int(e, LLVMAnd, LLVMBuildNeg(e->b, low_address_bits(a, place.pointer), ""), VECTOR_BYTES - 1);
     LLVMBasicBlockRef dead = begin_branch(a, piece->coverage.any);
     for (int k = 0; k < COVERING_WORDS; k += LOADED_BYTES / 4)
         read_words(e, shared_words(a, own_number, number, with_int(e, LLVMAnd, head, LOADED_BYTES), 4 * k),

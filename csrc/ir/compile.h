@@ -67,7 +67,8 @@ static inline bool target_is_amd(const Target *target) {
     X(PARK, "park")         /* of large operands that outlast a loop in AMD's shared memory */                         \
     X(BARRIERS, "barriers") /* not an optimisation: off only to show that the simulator notices */                     \
     X(STRIPS, "strips")     /* loops over the parts of tiles that are too large */                                     \
-    X(RELOADS, "reloads")   /* such loops load again, past stores through other arguments */
+    X(RELOADS, "reloads")   /* such loops load again, past stores through other arguments */                           \
+    X(LEAN, "lean")         /* fewer instructions in a producer that makes operands */
 
 enum {
 #define X(code, name) FEATURE_BIT_##code,

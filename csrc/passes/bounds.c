@@ -1,5 +1,6 @@
 /* Tests both bounds of an index with one comparison: `x >= 0 & x < n` is `x < max(n, 0)` without sign. The index
  * analyses read the two bounds more easily, so this comes after the passes that ask them, and before layouts. */
+#include "passes/flow.h"
 #include "passes/passes.h"
 
 enum { MOST_DEPTH = 8 };
@@ -42,6 +43,42 @@ static Value *merged(Builder *b, Value *upper, Value *others) {
                 : NULL;
 }
 
+/* `live & x < n`, without sign, is `x < where(live, n, 0)`. NULL unless `live` is a broadcast that outlasts the loop.
+ */
+static Value *absorbed(Builder *b, const Op *loop, Value *live, const Value *bound) {
+    const Op *compare = value_from(bound, OP_CMP);
+    if (!compare || compare->attr[0] != CMP_ULT || !value_from(compare->operands[1], OP_SPLAT) ||
+        !value_from(live, OP_BROADCAST) || ir_defined_in(loop, live))
+        return NULL;
+    Value *thin = live->op->operands[0], *sizes = ir_stretch(b, compare->operands[1]->op->operands[0], thin->type);
+    Value *limits = ir_select(b, thin, sizes, ir_const(b, sizes->type, 0));
+    return ir_compare(b, CMP_ULT, compare->operands[0], ir_stretch(b, limits, live->type));
+}
+
+static void absorb_in(Compile *c, const Op *loop, Value *mask, int depth) {
+    Op *op = value_from(mask, OP_AND);
+    for (int side = 0; op && depth && side < 2 && !mask->replacement; side++) {
+        Builder b = ir_before(c, op);
+        Value *both = absorbed(&b, loop, op->operands[side], op->operands[!side]);
+        if (both)
+            ir_replace(mask, both);
+        else
+            absorb_in(c, loop, op->operands[side], depth - 1);
+    }
+}
+
+/* A producer that loads single elements has too few predicate registers to hold a mask from trip to trip, and would
+ * test it again for each. */
+static void absorb_invariants(Compile *c) {
+    const Op *roles = flow_roles(c);
+    if (!roles || !feature_on(c, FEATURE_LEAN))
+        return;
+    FOR_OPS_DEEP (op, roles)
+        if (op->code == OP_LOAD && op->attr[ATTR_VECTOR] == 1 && !op->attr[ATTR_REALIGN] && flow_enclosing_loop(op) &&
+            ir_ancestor_in(roles->regions[0], op))
+            absorb_in(c, flow_enclosing_loop(op), op->operands[ACCESS_MASK], MOST_DEPTH);
+}
+
 void pass_bounds(Compile *c) {
     bool changed = false;
     FOR_OPS_DEEP (op, c->kernel) {
@@ -55,6 +92,8 @@ void pass_bounds(Compile *c) {
         changed |= both != NULL;
     }
     if (changed) {
+        ir_resolve(c);
+        absorb_invariants(c);
         ir_resolve(c);
         pass_dce(c);
     }

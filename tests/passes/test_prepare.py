@@ -38,6 +38,28 @@ def test_a_gathered_operand_for_any_count_of_trips(warps, stages):
     assert not HOPPER or all(said(compiled, words) for words in ("make this operand", "trips at once", "prefetched"))
 
 
+def shifted_inside(w, x, shifts, out, width, period):
+    f, p = tl.arange(0, 64)[:, None], tl.arange(0, 128)[None, :]
+    acc = tl.zeros((64, 128), tl.float32)
+    for start in range(0, 96, 32):
+        k = start + tl.arange(0, 32)
+        shift = tl.load(shifts + k)[:, None]
+        inside = (p < width) & (p % 10 + shift >= 0) & (p % 10 + shift < period)
+        moved = tl.load(x + k[:, None] * width + p + shift, inside, other=0.0)
+        acc = tl.dot(tl.load(w + f * 96 + k[None, :]), moved, acc)
+    tl.store(out + f * 128 + p, acc)
+
+
+@pytest.mark.parametrize(("period", "without"), [(10, ""), (7, ""), (-3, ""), (10, "lean")])
+def test_a_mask_that_outlasts_the_loop_joins_a_bound(period, without):
+    w, x, shifts = small(64, 96), small(96, 110), small(96, 1).astype(np.int32)
+    out, p = dev(np.ones((64, 128), np.float32)), np.arange(110)
+    compiled = launch(shifted_inside, (1,), dev(w), dev(x), dev(shifts), out, 110, period, without=without)
+    moved = np.take_along_axis(x, (p + shifts) % 110, 1) * ((p % 10 + shifts >= 0) & (p % 10 + shifts < period))
+    np.testing.assert_array_equal(host(out), np.pad(w @ moved, ((0, 0), (0, 18))))
+    assert not HOPPER or ("i32[1,128] = select" in compiled.asm["ttgir"]) == (not without)
+
+
 @tilepy.jit
 def product(a, b, c, K, a_m, b_k, FORM: tl.constexpr):
     m, n = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :]
@@ -60,6 +82,7 @@ def product(a, b, c, K, a_m, b_k, FORM: tl.constexpr):
         ("", (np.float16, np.float16), 147, 64, 1),
         ("", (np.float16, np.float16), 144, 67, 1),
         ("", (np.float16, np.int8), 144, 64, 1),
+        ("", (np.float16, np.int8), 144, 67, 1),
         ("", (np.float32, np.float32), 144, 64, 1),  # b must be transposed
         ("used twice", (np.float16, np.int8), 144, 64, 0),
         ("from the sum", (np.float16, np.int8), 144, 64, 0),
