@@ -54,8 +54,9 @@ void pass_cpu_report(Compile *c);
 void pass_idioms(Compile *c);
 void pass_narrow(Compile *c);
 void pass_spread(Compile *c);
-/* For the spread pass, given the most live bytes and the largest tile; false, with nothing changed, if it cannot. */
+/* For the spread pass, given the most live bytes and the largest tile; false if it cannot. */
 bool strips_loop(Compile *c, int64_t peak_bytes, int64_t elements, bool is_needed);
+void regather_large(Compile *c, int64_t small); /* for that: the gathers whose tiles have more elements */
 /* Tests have tiles of any size cut, by turning these two off. */
 static inline bool strips_always(const Compile *c) {
     return !feature_on(c, FEATURE_CLUSTERS) && !feature_on(c, FEATURE_THRIFT);

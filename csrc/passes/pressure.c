@@ -57,7 +57,8 @@ int64_t pressure_peak_bytes(Compile *c) {
     int64_t bytes = 0, peak = 0;
     FOR_OPS_DEEP (op, c->kernel) {
         bytes += live.change[live.position[op->id]];
-        if (op_is(op, ACCESS) || op->region_count || op->code == OP_MMA)
+        bool ends_scan = op->target && op->target->code == OP_SCAN; /* whose results are born here */
+        if (op_is(op, ACCESS) || op->region_count || op->code == OP_MMA || ends_scan)
             peak = MAX(peak, bytes);
     }
     return peak;

@@ -173,6 +173,9 @@ bool strips_loop(Compile *c, int64_t peak_bytes, int64_t elements, bool is_neede
         return false;
     if (flow_contains(c->kernel, OP_RING_ALLOC))
         compile_retreat(c, FEATURE_PIPELINE, c->kernel->loc, "the tiles are too large for one block");
+    regather_large(c, elements >> bits);
+    ir_resolve(c);
+    pass_dce(c);
     Cuts cuts = cuts_new(c, bits, elements >> bits);
     while (!cut_all(&cuts)) {
         if (!--bits || peak_bytes >> bits > STRIP_LIMIT) {

@@ -66,15 +66,17 @@ class Rows(Statements):
 
     def moved(self, tiles):
         """Elements that move along the row, so that a huge one is looped over in strips."""
-        axis, kind = len(self.shape) - 1, self.pick("cumsum", "cumsum", "chain", "flip", "gather", "groups")
+        axis, kind = len(self.shape) - 1, self.pick("cumsum", "cumsum", "chain", "flip", "gather", "permute", "groups")
         x, reverse = self.within(self.cast(self.mixed(tiles), "int32"), 64), self.pick("", "", ", reverse=True")
         if kind == "gather":
             at = f"tl.full({(*self.shape[:-1], 1)}, {self.argument(self.random.randrange(self.block_size))}, tl.int32)"
             return self.define(x.but(f"({x.text} - tl.gather({x.text}, {at}, {axis}))", bound=128))
+        source = self.cast(tiles[0], "int32").text
         groups = f"tl.reshape({x.text}, ({self.height * self.block_size // 32}, 32))"
         text = {
             "cumsum": f"tl.cumsum({x.text}, {axis}{reverse})",
             "chain": f"tl.associative_scan(({x.text} | 1, {x.text}), {axis}, chain{reverse})[1]",
+            "permute": f"tl.gather({source}, ({x.text} * 997 + column) & {self.block_size - 1}, {axis})",
             "flip": f"tl.flip({x.text}, {axis})",
             "groups": f"tl.reshape({groups} - tl.max({groups}, 1)[:, None], {self.shape})",
         }[kind]

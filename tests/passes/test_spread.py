@@ -103,6 +103,17 @@ def running_sum(x, out, BLOCK: tl.constexpr):
     tl.store(out + at, tl.cumsum(tl.load(x + at)))
 
 
+@tilepy.jit
+def narrow_running_sum(x, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    tl.store(x + at, tl.cumsum(tl.load(x + at).to(tl.float32)))
+
+
+def test_a_scan_counts_with_its_own_width():
+    compiled = narrow_running_sum.compile(tilepy.MockTensor(tl.float16), WIDE // 2, target="sm_80")
+    assert "threads=512" in compiled.asm["ttgir"]
+
+
 @pytest.mark.parametrize(("block", "warps"), [(WIDE // 8, 4), (WIDE // 2, 16)])
 def test_a_tile_that_stays_whole_gets_more_warps(block, warps):
     x, out = np.random.default_rng(3).integers(-99, 99, block, np.int32), dev(np.zeros(block, np.int32))

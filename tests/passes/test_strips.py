@@ -6,10 +6,10 @@ from remarks import said
 
 import tilepy
 import tilepy.language as tl
-from support import TARGET, dev, host
+from support import ON_AMD, TARGET, dev, host
 
 pytestmark = pytest.mark.skipif(TARGET == "cpu", reason="is about a pass for GPUs")
-WIDE = 1 << 16
+WIDE = 1 << 16 + ON_AMD
 SMALL = 1024
 
 
@@ -73,6 +73,18 @@ def picked(x, out, BLOCK: tl.constexpr):
 
 
 @tilepy.jit
+def permuted(x, out, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    v = tl.load(x + at, at < BLOCK - 900, 7)
+    tl.store(out + at, tl.gather(v * 3 + at, v & BLOCK - 1, 0))
+
+
+def by_own_values(x):
+    v = np.where(np.arange(x.size) < x.size - 900, x, 7)
+    return (v * 3 + np.arange(x.size))[v % x.size]
+
+
+@tilepy.jit
 def mirrored(x, out, BLOCK: tl.constexpr):
     at = tl.arange(0, BLOCK)
     tl.store(out + at, tl.flip(tl.load(x + at)))
@@ -102,6 +114,7 @@ WHOLE_ROWS = {
     greatest: lambda x: np.sort(x)[:-9:-1],
     counted: lambda x: np.bincount(x & 63),
     picked: lambda x: x[np.arange(16) * 4001 + 3],
+    permuted: by_own_values,
     mirrored: np.flip,
     centred_rows: lambda x: x.reshape(-1, 256) - x.reshape(-1, 256).max(1, keepdims=True),
     centred_both_ways: both_ways,
