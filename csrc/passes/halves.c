@@ -125,6 +125,7 @@ static Op *loop_around_body(Compile *c) {
     Builder b = ir_at_start(c, body);
     Value *zero = ir_i32(&b, 0), *two = ir_i32(&b, 2), *one = ir_i32(&b, 1);
     Op *loop = ir_for(&b, zero, two, one, 0, NULL);
+    loop->attr[FOR_NO_HOIST] = 1; /* what both halves share would hold registers throughout */
     Builder inside = ir_at_end(c, loop->regions[0]);
     for (Op *op = first, *next; op; op = next) {
         next = op->next;
