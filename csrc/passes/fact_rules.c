@@ -10,6 +10,7 @@ enum { ALL_BITS = (1 << MAX_TILE_BITS) - 1 };
 /* Programs promise whole tiles to be contiguous where only each vector is, as with `offsets % size` at an edge. */
 enum { TRUSTED_RUN_BITS = 4 };
 enum { ALIGNED_BITS = 3 }; /* rows that start at such multiples have long enough runs without a guard */
+enum { SIGN_DEPTH = 10 };
 
 static uint64_t low_mask(int bits) {
     return bits >= 64 ? UINT64_MAX : ((uint64_t)1 << bits) - 1;
@@ -310,14 +311,40 @@ static Fact remainder_of(const Fact *x, const Fact *y, bool is_signed, int width
     return f;
 }
 
+/* A tight bound below zero means that the program does reach it, as with the padding of a convolution; unless it is
+ * only what a division left of the sign of an argument. */
+static bool is_likely_natural(Facts *facts, Value *value, int depth) {
+    int64_t least = fact_of(facts, value)->range.least;
+    const Op *op = ir_current(value)->op;
+    if (least >= 0 || least <= -(1 << 30))
+        return true;
+    if (!op || !depth)
+        return false;
+    switch (op->code) {
+    case OP_ADD:
+    case OP_MUL:
+    case OP_SMIN:
+        if (!is_likely_natural(facts, op->operands[1], depth - 1))
+            return false;
+        /* fall through */
+    case OP_SDIV:
+    case OP_SREM:
+    case OP_SHL:
+    case OP_ASHR:
+    case OP_SEXT:
+    case OP_HINT: return is_likely_natural(facts, op->operands[0], depth - 1);
+    default: return op_is(op, VIEW) && is_likely_natural(facts, op->operands[0], depth - 1);
+    }
+}
+
 /* Division rounds toward zero, so a block of negative dividends straddles two quotients. */
 static Fact division(Facts *facts, Op *op, const Fact *x, const Fact *y, int width) {
     bool is_signed = op->code == OP_SDIV || op->code == OP_SREM;
     Fact (*rule)(const Fact *, const Fact *, bool, int) =
         op->code == OP_SDIV || op->code == OP_UDIV ? quotient : remainder_of;
     Fact proved = rule(x, y, is_signed, width);
-    /* A tighter lower bound means that the program does reach it. */
-    if (!is_signed || x->range.least > -(1 << 30) || x->range.most < 0 || x->known == fact_same(x))
+    if (!is_signed || is_natural(x) || x->range.most < 0 || x->known == fact_same(x) ||
+        !is_likely_natural(facts, op->operands[0], SIGN_DEPTH))
         return proved;
     Fact natural = *x;
     natural.range.least = 0;

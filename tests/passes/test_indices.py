@@ -92,3 +92,22 @@ def test_a_run_that_wraps_takes_the_other_variant():
     compiled = copy_from[(1,)](dev(x), out, INT_MAX - 2, 2**31)
     np.testing.assert_array_equal(host(out), [-1] * 3 + list(x[:-3]))
     assert compiled.metadata.disabled == ("signs",) and not said(compiled, "realigned")
+
+
+@tilepy.jit
+def wrapped_columns(x, out, rows, N: tl.constexpr, INDEX: tl.constexpr):
+    """The grouped order of a matmul's programs. With a constant N, only a divisor can make the column negative."""
+    group = min(rows - tl.program_id(0) // 32 * 8, 8)
+    column = (tl.program_id(0) % 32 // group * 1024 + tl.arange(0, 1024).to(INDEX)) % N
+    tl.store(out + tl.program_id(0) * 1024 + tl.arange(0, 1024), tl.load(x + 4096 + column))
+
+
+@needs_nvidia
+@pytest.mark.parametrize("index", [tl.int32, tl.int64])
+@pytest.mark.parametrize("rows", [2, -2])
+def test_a_remainder_keeps_its_vectors_unless_a_divisor_is_negative(rows, index):
+    x, out = np.arange(8192, dtype=np.int16), dev(np.zeros((4, 1024), np.int16))
+    compiled = wrapped_columns[(4,)](dev(x), out, rows, 1600, index)
+    first = np.arange(4)[:, None] // 2 * np.sign(rows) * 1024
+    np.testing.assert_array_equal(host(out), 4096 + np.fmod(first + np.arange(1024), 1600))
+    assert said(compiled, "load: vectors of 16 bytes") == (rows > 0)
