@@ -38,6 +38,8 @@ static const char *const option_names[] = {
     "enable_reflect_ftz",
     "multibuffer",
     "allow_flush_denorm",
+    "arch",
+    "backend_name",
     "instrumentation_mode",
 };
 

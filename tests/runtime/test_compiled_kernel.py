@@ -4,6 +4,9 @@ import mmap
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import inspect
+import types
+
 import numpy as np
 import pytest
 
@@ -194,6 +197,29 @@ def test_what_libraries_read_of_a_kernel():
     kernel[1,](out, 256, x, 256)
     np.testing.assert_array_equal(host(out), host(x) + 2)
     assert kernel.cache_key != before
+
+
+def test_a_kernel_generated_from_an_empty_function_and_another_kernel_s_scope():
+    step = 3
+
+    @tilepy.jit
+    def model():
+        return step
+
+    def empty():
+        pass
+
+    text = "def filled(out, BLOCK: tl.constexpr, first=5):\n    tl.store(out + tl.arange(0, BLOCK), first + step)\n"
+    scope = model.get_capture_scope()
+    exec(text, scope)
+    stub = types.FunctionType(empty.__code__, scope, "filled")
+    stub.__signature__ = inspect.signature(scope["filled"])
+    kernel = tilepy.JITFunction(stub)
+    kernel._unsafe_update_src(text)
+    out = dev(np.zeros(8, np.int32))
+    kernel[1,](out, BLOCK=4, arch=None)
+    np.testing.assert_array_equal(host(out), [8] * 4 + [0] * 4)
+    assert kernel.constexprs == [1] and "filled" not in globals()
 
 
 def test_subclasses_and_hooks_see_each_launch():

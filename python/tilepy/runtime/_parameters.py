@@ -52,6 +52,20 @@ class KernelParam:
         return self.name, flags, self._element if typed else -1, *([self.default] if self.has_default else [])
 
 
+def with_declared_parameters(fn: FunctionType) -> FunctionType:
+    """Generators of kernels give an empty function a `__signature__`, and then its text by `_unsafe_update_src`."""
+    if not hasattr(fn, "__signature__") or fn.__code__.co_varnames:
+        return fn
+    declared = fn.__signature__.parameters.values()
+    names = tuple(p.name for p in declared)
+    code = fn.__code__.replace(co_varnames=names, co_argcount=len(names), co_nlocals=len(names))
+    defaults = tuple(p.default for p in declared if p.default is not p.empty)
+    made = FunctionType(code, fn.__globals__, fn.__name__, defaults or None, fn.__closure__)
+    made.__annotations__ = {p.name: p.annotation for p in declared if p.annotation is not p.empty}
+    made.__module__, made.__qualname__, made.__doc__ = fn.__module__, fn.__name__, fn.__doc__
+    return made
+
+
 def parameters_of(fn: FunctionType, any_value: Collection[Any], any_alignment: Collection[Any]) -> list[KernelParam]:
     """The two collections hold names or positions."""
     code = fn.__code__

@@ -16,7 +16,7 @@ from .._absent import Absent
 from ..backends.compiler import GPUTarget, _name_of
 from . import _hooks
 from ._async_compile import active_mode
-from ._parameters import KernelParam, parameters_of
+from ._parameters import KernelParam, parameters_of, with_declared_parameters
 from ._stand_ins import MockTensor, TensorWrapper, reinterpret
 
 if TYPE_CHECKING:
@@ -124,6 +124,7 @@ class JITFunction(_core.RunsKernel, KernelInterface[T]):
             fn = fn.fn if isinstance(fn, JITFunction) else fn.__wrapped__
         if not isinstance(fn, FunctionType) or fn.__code__.co_name == "<lambda>":
             raise TypeError(f"@jit takes a function that was defined with def, not {fn!r}")
+        fn = with_declared_parameters(fn)
         self.fn: FunctionType = fn
         self.version, self.debug, self.noinline = version, debug, noinline
         self._repr, self.launch_metadata = repr, launch_metadata
@@ -241,6 +242,11 @@ class JITFunction(_core.RunsKernel, KernelInterface[T]):
     def _definition(self) -> tuple[ast.FunctionDef, str]:
         node, source = self._located()
         return node, source.name
+
+    def get_capture_scope(self) -> dict[str, Any]:
+        """The globals and the closure's variables, by name."""
+        cells = zip(self.fn.__code__.co_freevars, self.fn.__closure__ or (), strict=True)
+        return self.__globals__ | {name: cell.cell_contents for name, cell in cells}
 
     def parse(self) -> ast.Module:
         return ast.Module([copy.deepcopy(self._located()[0])], [])
