@@ -205,6 +205,9 @@ static bool stays_in_registers(Dots *d, const Op *mma, int side) {
     const Op *loop = flow_enclosing_loop(mma);
     if (matrix_core_of(mma) && !side && loop && !ir_defined_in(loop, operand))
         return !parks(d, mma);
+    /* Weights that are unpacked or scaled and then transposed can as well be made where they are wanted. */
+    bool unpacked = side && !matrix_core_of(mma) && origins_of(dot_source(operand)).repeated;
+    operand = unpacked ? dot_source(operand) : operand;
     if (mma->attr[MMA_UNIT] == UNIT_FMA || dot_source(operand) != operand || value_from(operand, OP_LOAD) ||
         (loop && !ir_defined_in(loop, operand)))
         return false;
@@ -223,7 +226,8 @@ static int k_run_of(const Op *mma, const bool in_registers[2]) {
     const Type *a = mma->operands[0]->type;
     int size = scalar_bytes(a->scalar), run = 4 / size;
     for (int side = 1; side >= 0 && mma->attr[MMA_UNIT] == UNIT_WARP; side--) {
-        Origins origins = in_registers[side] ? origins_of(mma->operands[side]) : (Origins){.narrowest_load = 8};
+        Origins origins =
+            in_registers[side] ? origins_of(dot_source(mma->operands[side])) : (Origins){.narrowest_load = 8};
         run = origins.product ? MAX(4 / size, 2) : origins.repeated ? 16 / size : MAX(run, 4 / origins.narrowest_load);
     }
     return MIN(run, a->shape[a->rank - 1] / 4);

@@ -35,6 +35,7 @@ typedef struct Layouts {
     Kind *kinds;             /* by Value.id */
     Group *of_value, *of_op; /* by id */
     VEC(Group *) groups, trail;
+    VEC(const Layout *) chosen; /* for the groups that had a choice */
     Map versions;
 } Layouts;
 
@@ -272,8 +273,36 @@ static const Layout *wanted_by_mma(const Layouts *s, const Op *mma, const Group 
     return dot_operand_layout(s->c, mma, side);
 }
 
-static int64_t group_cost(const Layouts *s, const Group *group) {
+/* Of converting the tiles under a thin value, if they are nearly as large as the tile that reads it. Such are the
+ * partners in a sorting network that is written with sums, through which keys and their payloads meet. */
+static int64_t feed_cost(const Layouts *s, const Value *value, const Layout *layout, int least_bits, Map *seen) {
+    if (s->kinds[value->id] < THIN || layout->index_bits < least_bits)
+        return 0;
+    void **visited = map_slot(&s->c->s, seen, &value->id, sizeof value->id);
+    if (*visited)
+        return 0;
+    *visited = seen;
+    const Op *op = value->op;
+    if (is_placed(s, value)) {
+        const Layout *own = value_group(s, value)->layout;
+        return op && own ? weight(op) * convert_cost(value->type, own, layout) : 0;
+    }
     int64_t cost = 0;
+    for (int i = 0; i < op->operand_count; i++)
+        cost += feed_cost(s, op->operands[i], rearranges(op) ? backward(s->c, op, layout) : layout, least_bits, seen);
+    return cost;
+}
+
+static int64_t feeds_cost(const Layouts *s, const Group *group) {
+    Map seen = {0};
+    int64_t cost = 0;
+    for (int i = 0; i < group->feeds.count; i++)
+        cost += feed_cost(s, group->feeds.at[i], group->layout, group->layout->index_bits - 2, &seen);
+    return cost;
+}
+
+static int64_t group_cost(const Layouts *s, const Group *group) {
+    int64_t cost = feeds_cost(s, group);
     for (int i = 0; i < group->members.count; i++)
         cost += weight(group->members.at[i]) * layout_cost(s->c, group->members.at[i], group->layout);
     for (int i = 0; i < group->leaving.count; i++) {
@@ -332,6 +361,10 @@ static void choose(Layouts *s, Group *group) {
         if (s->trail.at[i]->layout->index_bits + 2 >= plain.layout->index_bits)
             add_wishes(s, &trials, s->trail.at[i]);
     add_trial(&trials, group, plain.layout);
+    for (int i = 0; group->feeds.count && i < s->chosen.count; i++)
+        if (s->chosen.at[i]->index_bits == plain.layout->index_bits &&
+            s->chosen.at[i]->thread_bits == plain.layout->thread_bits)
+            add_trial(&trials, group, s->chosen.at[i]);
     int64_t least = INT64_MAX;
     for (int i = 0; i < trials.count; i++) {
         try_layout(s, trials.at[i]);
@@ -342,6 +375,7 @@ static void choose(Layouts *s, Group *group) {
             least = cost, best = trials.at[i];
     }
     try_layout(s, best);
+    PUSH(&s->c->s, s->chosen, group->layout);
     s->trail.count = 0;
 }
 

@@ -4,8 +4,9 @@ import re
 
 import numpy as np
 import pytest
-from products import launch, on_gpus
+from products import launch, on_gpus, ops
 
+import tilepy
 import tilepy.language as tl
 from support import dev, host
 
@@ -59,3 +60,55 @@ def test_long_tiles_of_addresses_change_layout_as_their_offsets(index):
     np.testing.assert_array_equal(host(out)[: (x > 0).sum()], x[x > 0])
     converted = re.findall(r"(\w+)\[8192\]<.*> = convert", compiled.asm["ttgir"])
     assert "i32" in converted and not {"ptr", "i64"} & set(converted)
+
+
+@tilepy.jit
+def partner(values, bit: tl.constexpr):
+    pairs = values.reshape(128 >> bit, 2, 1 << bit)
+    return (tl.sum(pairs, 1, keep_dims=True).broadcast_to(pairs.shape)).reshape(256)
+
+
+def carried_along(x, ids, out, rounds):
+    """Keys and their payloads meet only through sums of pairs."""
+    i = tl.arange(0, 256)
+    keys, payloads = tl.load(x + i), tl.load(ids + 2 * i)
+    for _ in range(rounds):
+        for bit in tl.static_range(8):
+            sums = partner(keys, bit)
+            payloads += tl.where(sums > 0, partner(payloads, bit), 0)
+            keys = sums - keys * 3
+    tl.store(out + 2 * i, payloads)
+
+
+def test_tiles_that_meet_through_broadcasts_take_one_layout():
+    keys, payloads = np.random.default_rng(0).integers(-9, 9, (2, 256), np.int32)
+    out = dev(np.zeros(512, np.int32))
+    compiled = launch(carried_along, (1,), dev(keys), dev(payloads.repeat(2)), out, 2)
+    for bit in [*range(8)] * 2:
+        other = np.arange(256) ^ 1 << bit
+        sums = keys + keys[other]
+        payloads, keys = payloads + np.where(sums > 0, payloads + payloads[other], 0), sums - keys * 3
+    np.testing.assert_array_equal(host(out)[::2], payloads)
+    assert not re.search(r"= convert", compiled.asm["ttgir"])
+
+
+def few_rows(x, packed, scales, out, k):
+    m, n, i = tl.arange(0, 16)[:, None], tl.arange(0, 64), tl.arange(0, 128)
+    total = tl.zeros((16, 64), tl.float32)
+    for start in range(0, k, 128):
+        rows = tl.load(x + m * 256 + start + i[None, :]).to(tl.bfloat16)
+        weights = tl.load(packed + n[None, :] * 128 + start // 2 + tl.arange(0, 64)[:, None])
+        factors = tl.load(scales + n[:, None] * 8 + start // 32 + tl.arange(0, 4)[None, :])
+        total = tl.dot_scaled(rows, None, "bf16", weights, factors, "e2m1", total)
+    tl.store(out + m * 64 + n[None, :], total)
+
+
+def test_microscaled_weights_are_unpacked_where_the_tensor_cores_take_them():
+    rng = np.random.default_rng(0)
+    x, codes = rng.integers(-2, 3, (16, 256)).astype(np.float16), rng.integers(0, 16, (64, 256), np.uint8)
+    scales = (np.linspace(4, 236, 64)[:, None] + rng.integers(0, 3, (64, 8))).astype(np.uint8)
+    out = dev(np.zeros((16, 64), np.float32))
+    compiled = launch(few_rows, (1,), dev(x), dev(codes[:, ::2] | codes[:, 1::2] << 4), dev(scales), out, 256)
+    weights = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])[codes & 7] * np.where(codes & 8, -1, 1)
+    np.testing.assert_array_equal(host(out), x @ (weights * 2.0 ** (scales.repeat(32, 1) - 127.0)).T)
+    assert not ops(compiled, "shared_store")

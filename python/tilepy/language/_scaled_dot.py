@@ -7,9 +7,10 @@ from ._collectives import dot
 from ._control import _require
 from ._declare import Tile, _constexpr
 from ._elementwise import where
-from ._shapes import broadcast_to, reshape, trans
-from ._types import bfloat16, float8e4nv, float8e5, float16, float32, get_int_dtype, uint8, uint16
+from ._shapes import broadcast_to, full, reshape, trans
+from ._types import bfloat16, float8e4nv, float8e5, float16, float32, get_int_dtype, uint8, uint16, uint32
 from .standard import interleave
+from .target_info import is_cuda
 
 _FORMATS = {"e2m1": uint8, "e4m3": float8e4nv, "e5m2": float8e5, "bf16": bfloat16, "fp16": float16}
 
@@ -19,6 +20,16 @@ def _from_e2m1(code: Tile) -> Tile:
     """The three low bits land on float16's lowest exponent bits and first mantissa bit, which is 2**14 too small."""
     code = code.to(uint16)
     return (((code & 7) << 9) | ((code & 8) << 12)).to(float16, bitcast=True) * 16384.0
+
+
+@jit
+def _pairs_from_e2m1(codes: Tile) -> Tile:
+    """The same for both halves of a byte at once, in bfloat16, by way of subnormals that only NVIDIA's GPUs take at
+    full speed. A product copies each code to the exponent's lowest bits, and its sign to the top."""
+    codes = codes.to(uint32)
+    bits = ((codes * 0x1001 & 0x000F000F) * 0x1040) & 0x81C081C0
+    tiny = interleave(bits.to(uint16), (bits >> 16).to(uint16)).to(bfloat16, bitcast=True)
+    return tiny * full((), 2.0**126, bfloat16)
 
 
 @jit
@@ -45,7 +56,7 @@ def _widened(
     x = x.to(stored, bitcast=True)
     if format == "e2m1":
         x = x if k_pack else trans(x)
-        x = interleave(_from_e2m1(x), _from_e2m1(x >> 4))
+        x = _pairs_from_e2m1(x) if wide == bfloat16 and is_cuda() else interleave(_from_e2m1(x), _from_e2m1(x >> 4))
         x = x if k_pack else trans(x)
     if scale is None:
         return x.to(wide)
