@@ -1,11 +1,10 @@
 """Compiling without launching, what a compiled kernel tells, and the classes that libraries derive from."""
 
+import inspect
 import mmap
+import types
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-
-import inspect
-import types
 
 import numpy as np
 import pytest
