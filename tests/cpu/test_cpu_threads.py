@@ -171,8 +171,10 @@ def fills():
     fill[(50000,)](out, 64)
     return out.all()
 
+OTHERS = len(os.listdir("/proc/self/task")) - 1  # an emulator has a thread of its own
+
 def threads():
-    return len(os.listdir("/proc/self/task"))
+    return len(os.listdir("/proc/self/task")) - OTHERS
 """
 
 
