@@ -66,6 +66,7 @@ void pass_crowding(Compile *c); /* halves.c */
 bool halves_may_help(const Compile *c);
 void pass_frames(Compile *c);
 void pass_extents(Compile *c);
+void pass_slim_dots(Compile *c);
 void pass_dots(Compile *c);
 void pass_rings(Compile *c);
 void pass_roles(Compile *c);

@@ -46,6 +46,7 @@ static const Pass gpu_passes[] = {
     {"compact", pass_compact},
     {"extents", pass_extents},
     {"coalesce", pass_coalesce},
+    {"slim_dots", pass_slim_dots},
     {"dots", pass_dots},
     {"rings", pass_rings},
     {"idioms", pass_idioms},
