@@ -6,6 +6,7 @@
 #include "passes/exchange.h"
 #include "passes/facts.h"
 #include "passes/flow.h"
+#include "passes/guards.h"
 #include "passes/passes.h"
 
 static bool is_alone(const Compile *c, const Op *store, const Roots *roots) {
@@ -14,7 +15,8 @@ static bool is_alone(const Compile *c, const Op *store, const Roots *roots) {
         bool is_released = store->code == OP_ATOMIC && store->attr[ATTR_ORDER] != ORDER_RELAXED && op_is(op, WRITES);
         if (op != store && (releases || is_released))
             return false;
-        if (op != store && op_is(op, ACCESS) && roots[op->operands[0]->id] & roots[store->operands[0]->id])
+        bool accesses = op_is(op, ACCESS) || op->code == OP_COPY_ASYNC;
+        if (op != store && accesses && roots[op->operands[0]->id] & roots[store->operands[0]->id])
             return false;
     }
     return true;
@@ -30,7 +32,24 @@ static bool is_blind_sum(const Op *op, const OpList *users) {
            op->results[0]->type->scalar != TY_F64 && !users[op->results[0]->id].count;
 }
 
-static void try_store(Compile *c, Facts *facts, Op *store) {
+/* Tiles of one size keep their order through two views of one array, so the launch must find their arguments apart. A
+ * load that the stored tile is made from has ended in any case, and sums may come in any order. */
+static bool require_no_views(Compile *c, const Op *store, const Roots *roots, const OpList *users) {
+    bool *is_source = NEW_ARRAY(&c->s, bool, c->value_count);
+    flow_mark_sources(flow_incoming(c), store->operands[ACCESS_VALUE], is_source);
+    const Value *pointer = store->operands[ACCESS_POINTER];
+    Roots others = 0;
+    FOR_OPS_DEEP (op, c->kernel) {
+        if (op == store || !op_is(op, ACCESS) || (op->code == OP_LOAD && is_source[op->results[0]->id]) ||
+            (is_blind_sum(op, users) && is_blind_sum(store, users)))
+            continue;
+        if (type_elements(op->operands[ACCESS_POINTER]->type) == type_elements(pointer->type))
+            others |= roots[op->operands[ACCESS_POINTER]->id];
+    }
+    return !others || guards_require_apart(c, FEATURE_APART, others, roots[pointer->id]);
+}
+
+static void try_store(Compile *c, Facts *facts, Op *store, const Roots *roots, const OpList *users) {
     Value *tile = store->operands[ACCESS_VALUE];
     tile = value_from(tile, OP_CONVERT) ? tile->op->operands[0] : tile;
     const Layout *layout = tile->layout;
@@ -46,8 +65,11 @@ static void try_store(Compile *c, Facts *facts, Op *store) {
     if (rows < 16 || (int)columns * size < 32 || layout_selected(layout, 0, lanes) & ~in_box)
         return;
     BoxAccess box;
-    const char *refusal = NULL;
-    if (!box_access_find(facts, store, (int)columns, (int)rows, (int)columns * size, &box, &refusal)) {
+    const char *refusal = "another argument may share its memory";
+    Guards attempt = guards_begin(facts);
+    if (!require_no_views(c, store, roots, users) ||
+        !box_access_find(facts, store, (int)columns, (int)rows, (int)columns * size, &box, &refusal)) {
+        guards_undo(&attempt);
         compile_remark(c, store->loc, "%s: no TMA, as %s", op_table[store->code].name, refusal);
         return;
     }
@@ -81,5 +103,5 @@ void pass_box_stores(Compile *c) {
             PUSH(&c->s, stores, op);
     Facts *facts = stores.count ? facts_find(c) : NULL;
     for (int i = 0; i < stores.count; i++)
-        try_store(c, facts, stores.at[i]);
+        try_store(c, facts, stores.at[i], roots, users);
 }
