@@ -81,12 +81,12 @@ static bool is_large(const Cuts *cuts, const Type *type) {
     return type_elements(type) > cuts->small;
 }
 
-/* The parts of an axis that an op works along must be runs of it. */
+/* The parts of an axis that an op works along must be runs of it. A print shows positions in the whole tile. */
 static bool fits(const Cuts *cuts, const Op *op, Cut cut) {
     const Type *domain = cut_domain(op);
     uint32_t axis = own_axis(op);
-    if (op_is(op, GPU) || (op->region_count && ir_effects(op)) || cut >> type_index_bits(domain) ||
-        (cut & axis && (cut & ~axis || highest_bit(cut) != highest_bit(axis))))
+    if (op_is(op, GPU) || op->code == OP_PRINT || (op->region_count && ir_effects(op)) ||
+        cut >> type_index_bits(domain) || (cut & axis && (cut & ~axis || highest_bit(cut) != highest_bit(axis))))
         return false;
     if (cut_is_crossed(op, cut) && !(cuts->small && is_large(cuts, domain)))
         return false;

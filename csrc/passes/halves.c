@@ -46,21 +46,29 @@ static bool may_repeat(const Cuts *cuts, const Op *op) {
     return !keeping_is_fence(op) && op->code != OP_PRINT;
 }
 
+/* The outermost loops are those of the earlier halvings, which run each element of an op only once. */
+static bool is_in_source_loop(const Op *op, int earlier) {
+    int loops = 0;
+    for (const Op *loop = flow_enclosing_loop(op); loop; loop = flow_enclosing_loop(loop))
+        loops++;
+    return loops > earlier;
+}
+
 /* With num_ctas, the user has said that like tiles meet only in like halves, as Triton gives those to different blocks.
  */
-static bool are_independent(const Cuts *cuts, const Roots *roots, const Op *write, const Op *other) {
-    if (is_blind_atomic(cuts, write) && is_blind_atomic(cuts, other) &&
+static bool are_independent(const Cuts *cuts, const Roots *roots, const Op *write, const Op *other, int earlier) {
+    if (is_blind_atomic(cuts, write) && is_blind_atomic(cuts, other) && write->attr[ATTR_ATOMIC_KIND] != ATOMIC_XCHG &&
         write->attr[ATTR_ATOMIC_KIND] == other->attr[ATTR_ATOMIC_KIND])
         return true;
     Cut cut = cuts->of_op[write->id];
-    if (write == other && (!cut || !flow_enclosing_loop(write)))
+    if (write == other && (!cut || !is_in_source_loop(write, earlier)))
         return true;
     const Value *x = write->operands[ACCESS_POINTER], *y = other->operands[ACCESS_POINTER];
     return cuts->c->options.num_ctas > 1 && cut && cut == cuts->of_op[other->id] && x->type == y->type &&
            (x == y || op_is(other, WRITES) || !(roots[x->id] & roots[y->id]));
 }
 
-static void check_order(const Cuts *cuts) {
+static void check_order(const Cuts *cuts, int earlier) {
     Compile *c = cuts->c;
     const Roots *roots = roots_find(c);
     FOR_OPS_DEEP (op, c->kernel) {
@@ -70,7 +78,7 @@ static void check_order(const Cuts *cuts) {
             continue;
         Roots others = 0;
         FOR_OPS_DEEP (other, c->kernel)
-            if (op_is(other, ACCESS) && !are_independent(cuts, roots, op, other))
+            if (op_is(other, ACCESS) && !are_independent(cuts, roots, op, other, earlier))
                 others |= roots[other->operands[ACCESS_POINTER]->id];
         if (!guards_require_apart(c, FEATURE_STRIPS, others, roots[op->operands[ACCESS_POINTER]->id]))
             refuse(c, op, "may write what the other half reads or writes");
@@ -139,10 +147,10 @@ static Op *loop_around_body(Compile *c) {
     return loop;
 }
 
-static void halve(Compile *c) {
+static void halve(Compile *c, int earlier) {
     Halves h = {.cuts = cuts_new(c, 1, 0)};
     cut_largest_products(&h.cuts);
-    check_order(&h.cuts);
+    check_order(&h.cuts, earlier);
     OpList ops = {0};
     FOR_OPS_DEEP (op, c->kernel)
         PUSH(&c->s, ops, op);
@@ -165,7 +173,7 @@ static void halve(Compile *c) {
 
 void pass_halves(Compile *c) {
     for (int i = 0; i < c->halvings && feature_on(c, FEATURE_STRIPS); i++)
-        halve(c);
+        halve(c, i);
 }
 
 bool halves_may_help(const Compile *c) {

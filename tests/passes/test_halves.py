@@ -62,6 +62,7 @@ def multiply(tile, then="", rows=None, **options):
         ((256, 256, 32), 1, 1),
         ((128, 512, 32), 2, 1),
         ((512, 256, 16), 4, 2),
+        ((512, 256, 16), 1, 2),
         ((128, 256, 32), 2, 0),
     ],
 )
@@ -91,6 +92,21 @@ def test_operands_too_large_for_shared_memory_need_num_ctas():
 def test_epilogues(monkeypatch, then, ctas, times):
     monkeypatch.setenv("TILEPY_DISABLE", "clusters,thrift")
     assert halvings(multiply((128, 64, 32), then, num_ctas=ctas)) == times
+
+
+@tilepy.jit
+def marked(a, c):
+    i = tl.arange(0, 128)
+    square = i[:, None] * 128 + i
+    tl.atomic_xchg(c + square, tl.dot(tl.load(a + square), tl.load(a + square)), sem="relaxed")
+    tl.atomic_xchg(c + 128 * 128 - 1, 0.5, sem="relaxed")
+
+
+def test_exchanges_keep_their_order(monkeypatch):
+    monkeypatch.setenv("TILEPY_DISABLE", "clusters,thrift")
+    c = dev(np.zeros((128, 128), np.float32))
+    marked[(1,)](dev(matrix(128, 128)), c)
+    assert host(c)[-1, -1] == 0.5
 
 
 def test_an_output_that_is_an_operand_stays_whole(monkeypatch):

@@ -1,12 +1,14 @@
 """Tiles that are too large for a block, and that no cluster takes, are looped over in strips."""
 
+import re
+
 import numpy as np
 import pytest
 from remarks import said
 
 import tilepy
 import tilepy.language as tl
-from support import ON_AMD, TARGET, dev, host
+from support import ON_AMD, SIMULATED, TARGET, dev, host
 
 pytestmark = pytest.mark.skipif(TARGET == "cpu", reason="is about a pass for GPUs")
 WIDE = 1 << 16 + ON_AMD
@@ -274,6 +276,24 @@ def test_long_chains_are_not_computed_from_their_start_each_time(any_tile):
         x = abs(x - x.max() // 2)
     np.testing.assert_array_equal(host(out), x)
     assert compiled.asm["ttgir"].count(" = abs ") < 30 * 8
+
+
+@tilepy.jit
+def printed(x, out, BLOCK: tl.constexpr, SHOWN: tl.constexpr):
+    rows = tl.load(x + tl.arange(0, BLOCK)).reshape(SHOWN, BLOCK // SHOWN)
+    tl.device_print("top", tl.max(rows, 1))
+    tl.store(out + tl.arange(0, BLOCK), rows.reshape(BLOCK))
+
+
+@pytest.mark.skipif(not SIMULATED, reason="the driver prints when it likes")
+@pytest.mark.parametrize("shown", [8, 128])
+def test_a_print_shows_positions_in_the_whole_tile(any_tile, capfd, shown):
+    out = zeros(128)
+    printed[(1,)](dev(np.arange(128, dtype=np.int32)), out, 128, shown)
+    lines = re.findall(r"idx \( *(\d+)\) top: (\d+)", capfd.readouterr().out)
+    assert sorted((int(at), int(top)) for at, top in lines) == list(
+        enumerate(range(128 // shown - 1, 128, 128 // shown))
+    )
 
 
 def test_the_switch(monkeypatch):
