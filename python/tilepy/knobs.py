@@ -86,7 +86,8 @@ class _Hook:
         _hooks.refresh()
 
     def state(self) -> tuple[Any, list[Any]]:
-        return self.read(), list(getattr(self.read(), "calls", ()))
+        hook = self.read()
+        return hook, list(hook.calls) if isinstance(hook, HookChain) else []
 
     def restore(self, state: tuple[Any, list[Any]]) -> None:
         hook, calls = state

@@ -56,6 +56,24 @@ def test_launch_hooks_surround_every_kind_of_launch():
     assert len(seen) == 6
 
 
+@pytest.mark.parametrize("name", ["launch_enter_hook", "launch_exit_hook", "jit_cache_hook", "jit_post_compile_hook"])
+def test_a_hook_may_be_any_callable(name):
+    class Counter:
+        calls = 0
+
+        def __len__(self):
+            return self.calls
+
+        def __call__(self, *args, **kwargs):
+            self.calls += 1
+
+    (kernel, out), hook = counter(), Counter()
+    setattr(knobs.runtime, name, hook)
+    with knobs.runtime.scope():
+        kernel[(1,)](out, 7, STEP=2)
+    assert hook.calls == 1
+
+
 def test_a_hook_that_raises_stops_the_launch():
     kernel, out = counter()
     knobs.runtime.launch_enter_hook.add(lambda facts: 1 / 0)

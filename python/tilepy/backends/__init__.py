@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._absent import Absent
+from .._absent import Absent as _Absent
 
 
 class Backend:
     """`driver.is_active()` is true of at most one backend: that of `runtime.driver.active`."""
 
-    compiler = Absent("compiler classes", "every target is compiled by one pipeline in C")
+    compiler = _Absent("compiler classes", "every target is compiled by one pipeline in C")
 
     def __init__(self, driver: type) -> None:
         self.driver = driver

@@ -64,9 +64,13 @@ def defaults() -> dict[str, Any]:
 current = defaults()
 
 
+def _is_set(name: str) -> bool:
+    hook = current[name]
+    return bool(hook.calls) if isinstance(hook, HookChain) else hook is not None
+
+
 def refresh() -> None:
-    hooks = current["launch_enter_hook"], current["launch_exit_hook"]
-    _core.watch_launches(_enter_launch if any(getattr(hook, "calls", hook) for hook in hooks) else None)
+    _core.watch_launches(_enter_launch if _is_set("launch_enter_hook") or _is_set("launch_exit_hook") else None)
 
 
 def launch_facts(kernel: CompiledKernel, grid: Any, stream: object, arguments: tuple[Any, ...]) -> LazyDict:
@@ -87,7 +91,7 @@ def _enter_launch(kernel: CompiledKernel, grid: Any, stream: object, arguments: 
     facts = launch_facts(kernel, grid, stream, arguments)
 
     def call(name: str) -> None:
-        if current[name]:
+        if _is_set(name):
             current[name](facts)
 
     call("launch_enter_hook")
@@ -96,7 +100,7 @@ def _enter_launch(kernel: CompiledKernel, grid: Any, stream: object, arguments: 
 
 def tell_of_compiling(name: str, request: Request, warmup: bool) -> bool:
     """What the hook of that name, if there is one, answers."""
-    if not current[name]:
+    if not _is_set(name):
         return False
     from ..compiler.compiler import _source_of
 

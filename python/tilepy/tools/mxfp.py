@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+__all__ = ["MXFP4Tensor", "MXScaleTensor"]
+
 _FP4_MAGNITUDES = 0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0
 _SCALE_BIAS, _SCALE_NAN = 127, 255
 

@@ -14,6 +14,8 @@ from .. import language as tl
 from ..runtime.jit import jit
 from .tensor_descriptor import TensorDescriptor
 
+__all__ = ["atomic_add_ragged", "create_ragged_descriptor", "load_ragged", "store_ragged", "to_ragged_indices"]
+
 _END = 1 << 30
 _LEADING_SIZE = (1 << 31) - (1 << 16)
 
