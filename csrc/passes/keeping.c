@@ -122,6 +122,27 @@ static void add_reader(Session *s, OpList *readers, Op *reader) {
         PUSH(s, *readers, reader);
 }
 
+static bool is_product(const Value *value) {
+    return value_from(value, OP_FMUL) || value_from(value, OP_FDIV);
+}
+
+/* Whether two loops may get different last bits, and `x == max(x)` hold nowhere. The order of a sum follows each loop's
+ * layout; and which product fuses with an addition, if any, depends on what else the loop does with it. */
+static bool rounds_either_way(const Keeping *k, const Op *op) {
+    if (op->code == OP_SCAN || op->code == OP_REDUCE) {
+        FOR_OPS_DEEP (inner, op)
+            if (inner->code == OP_FADD || inner->code == OP_FSUB || inner->code == OP_FMUL || inner->code == OP_FMA)
+                return true;
+        return false;
+    }
+    if ((op->code != OP_FADD && op->code != OP_FSUB) || !k->cuts->c->options.fuse_multiply_add)
+        return false;
+    for (int i = 0; i < 2; i++)
+        if (is_product(op->operands[i]) && (is_product(op->operands[!i]) || k->duties[op->operands[i]->op->id].keeps))
+            return true;
+    return false;
+}
+
 /* `readers` holds, by Op.id, the roots that compute each op. */
 static void look_backward(Keeping *k, Op *op, OpList *readers) {
     Session *s = &k->cuts->c->s;
@@ -129,6 +150,8 @@ static void look_backward(Keeping *k, Op *op, OpList *readers) {
     OpList *own = &readers[op->id];
     if (own->count > MOST_READERS)
         keep(k, op, "it is costly to compute again");
+    if (own->count + duty->is_root > 1 && rounds_either_way(k, op))
+        keep(k, op, "it might round differently if computed again");
     for (int i = 0; op->code == OP_LOAD && !duty->keeps && i < own->count; i++)
         if (!may_reload(k, op, own->at[i]))
             keep(k, op, "its memory may change before it is used");

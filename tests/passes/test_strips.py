@@ -279,6 +279,30 @@ def test_long_chains_are_not_computed_from_their_start_each_time(any_tile):
 
 
 @tilepy.jit
+def count_greatest(x, y, counts, rest, BLOCK: tl.constexpr, HOW: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    scaled = tl.load(x + at) * 1.2345
+    if HOW == "products":
+        values = scaled + tl.load(y + at) * 0.777
+    elif HOW == "flipped":
+        values = scaled + tl.load(y + at)
+        scaled = tl.flip(scaled, 0)
+    else:
+        values = tl.cumsum(scaled)
+    count = tl.sum((values == tl.max(values)).to(tl.int32))
+    tl.store(rest + at, scaled)
+    tl.store(counts + tl.program_id(0), count)
+
+
+@pytest.mark.parametrize("how", ["products", "flipped", "scan"])
+def test_a_tile_has_the_same_bits_in_every_loop(any_tile, how):
+    x, y = np.random.default_rng(0).standard_normal((2, 32, SMALL), np.float32)
+    counts = zeros(32)
+    assert kept(count_greatest[(32,)](dev(x), dev(y), counts, dev(x), SMALL, how))
+    np.testing.assert_array_equal(host(counts), 1)
+
+
+@tilepy.jit
 def printed(x, out, BLOCK: tl.constexpr, SHOWN: tl.constexpr):
     rows = tl.load(x + tl.arange(0, BLOCK)).reshape(SHOWN, BLOCK // SHOWN)
     tl.device_print("top", tl.max(rows, 1))
