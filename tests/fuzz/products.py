@@ -35,6 +35,7 @@ class Products(Statements):
         super().__init__(random)
         self.lines, self.axes, self.batch, self.in_place = [], [1], "", False
         self.ragged, self.wide = self.chance(0.6), self.chance(0.15)
+        self.overwritten = ""  # an input that the result goes to
         self.by_tables = self.chance(0.15)
         self.filler = int(self.chance(0.25))  # in both factors, or it would be multiplied by zero
         self.style = self.weighted({"pointers": 6, "block": 2, "descriptor": 2})
@@ -73,6 +74,7 @@ class Products(Statements):
         unit = 16 if style == "descriptor" else self.pick(16, 16, 16, 16, 16, 16, 8, 1)
         pitch = -(-max(cuts[1].extent, 1) // unit) * unit + self.pick(0, 0, unit)
         base = self.buffer(kind, dtype, aligned=style == "descriptor" or self.chance(0.7))
+        base = self.overwritten if self.overwritten and kind == "y" else base
         if self.batch and (kind != "x" or self.chance(0.8)):
             base = f"({base} + {self.batch} * {self.number(pitch * max(cuts[0].extent, 1))})"
         if kind == "x" and self.chance(0.7 * self.by_tables):
@@ -253,6 +255,7 @@ class Products(Statements):
     def write(self, total, rows, columns, atomic=False):
         narrow = total.dtype == "float32" and not atomic and self.chance(0.7)
         dtype = self.pick("float16", "bfloat16") if narrow else total.dtype
+        dtype = self.buffers[self.overwritten][0] if self.overwritten else dtype
         if columns.size < 32 or not is_pow2(columns.size) or self.chance(0.9):
             return self.output(dtype, rows, columns, atomic=atomic)(total.text, rows, columns)
         half = columns.at(columns.start, size=columns.size // 2)
