@@ -98,9 +98,6 @@ class Matmul(Products):
         if len(totals) > 1:
             self.emit(f"{totals[0].text} = tl.maximum({totals[0].text}, {totals[1].text})")
         self.epilogue(totals[0], m, n)
-        factors = [name for name, form in self.buffers.items() if form == (dtype, 0) and "8" not in dtype]
-        if factors and max(self.axes) == 1 and self.chance(0.6):
-            self.overwritten = self.pick(*factors)
         self.write(totals[0], m, n, atomic=splits > 1)
 
     def kernel(self):

@@ -7,6 +7,8 @@ from .expressions import Value, is_pow2, on_axis
 from .statements import Statements, Stream
 from .tiles import DATA_BOUND, DTYPES
 
+OVERWRITABLE = [(dtype, 0) for dtype in ("float16", "bfloat16", "float32")]  # aligned, as a descriptor needs
+
 
 @dataclasses.dataclass
 class Cut:
@@ -255,6 +257,9 @@ class Products(Statements):
     def write(self, total, rows, columns, atomic=False):
         narrow = total.dtype == "float32" and not atomic and self.chance(0.7)
         dtype = self.pick("float16", "bfloat16") if narrow else total.dtype
+        inputs = [name for name, form in self.buffers.items() if name[0] == "x" and form in OVERWRITABLE]
+        if inputs and total.dtype == "float32" and max(self.axes) == 1 and self.chance(0.6):
+            self.overwritten = self.pick(*inputs)
         dtype = self.buffers[self.overwritten][0] if self.overwritten else dtype
         if columns.size < 32 or not is_pow2(columns.size) or self.chance(0.9):
             return self.output(dtype, rows, columns, atomic=atomic)(total.text, rows, columns)
