@@ -5,6 +5,7 @@
  * scalars, so they take the same branches. Where they reduce along that axis, or must keep accesses in order, they form
  * a cluster. Where that cannot be done, or would not be enough, one block loops over the parts: see strips.c. */
 #include "passes/exchange.h"
+#include "passes/guards.h"
 #include "passes/passes.h"
 #include "passes/pressure.h"
 #include "passes/roots.h"
@@ -92,10 +93,15 @@ static bool blocks_may_meet(const Spread *s, const Op *earlier, const Op *later,
     const Value *x = earlier->operands[ACCESS_POINTER], *y = later->operands[ACCESS_POINTER];
     if (synchronizes(earlier) || synchronizes(later))
         return true;
-    if (!(op_is(earlier, WRITES) || op_is(later, WRITES)) || !(roots[x->id] & roots[y->id]))
+    if (!(op_is(earlier, WRITES) || op_is(later, WRITES)))
         return false;
-    if (long_axis(s, x->type) < 0 && long_axis(s, y->type) < 0 && op_is(earlier, WRITES) && op_is(later, WRITES))
+    bool are_short = long_axis(s, x->type) < 0 && long_axis(s, y->type) < 0;
+    if (are_short && op_is(earlier, WRITES) && op_is(later, WRITES))
         return false; /* both are left to the first block */
+    /* Two views of one array meet position by position, and every block loads all of a short tile. */
+    if (!(roots[x->id] & roots[y->id]))
+        return are_short && type_elements(x->type) == type_elements(y->type) &&
+               !guards_require_apart(s->c, FEATURE_APART, roots[x->id], roots[y->id]);
     const Op *loop = outermost_loop(later);
     return x != y || type_elements(x->type) != s->length || later->attr[ATTR_RUN] < s->length ||
            (loop && ir_defined_in(loop, y));

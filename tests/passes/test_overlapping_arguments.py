@@ -66,3 +66,17 @@ def test_an_update_in_place_by_the_same_threads_needs_no_guard():
     x = dev(np.zeros(1024, np.float32))
     assert kernel[(1,)](x, x).metadata.guards == 0
     assert_array_equal(host(x), 1)
+
+
+@tilepy.jit
+def stamp(count, next_count, out, N: tl.constexpr):
+    at, now = tl.arange(0, N), tl.load(count)
+    tl.store(next_count, now + 1)
+    tl.store(out + at, tl.load(out + at) + now)
+
+
+def test_a_scalar_that_all_blocks_of_a_large_tile_load_and_one_stores():
+    count, out = dev(np.full(1, 5, np.int32)), dev(np.zeros(1 << 17, np.int32))
+    stamp[(1,)](count, count, out, 1 << 17)
+    assert_array_equal(host(out), 5)
+    assert host(count) == 6
