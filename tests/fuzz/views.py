@@ -9,6 +9,7 @@ from .statements import Statements
 from .tiles import DATA_BOUND, DTYPES
 
 SLOTS = 24  # tiles that one program may touch
+LARGE = 2**17  # elements, more than one block's registers hold
 
 
 class Views(Statements):
@@ -74,9 +75,19 @@ class Views(Statements):
             with self.nested(f"if {self.condition()}:") if self.chance(0.1) else contextlib.nullcontext():
                 self.weighted({self.write: 5, self.read: 2, self.assignment: 1})()
 
+    def add_to_a_large_tile(self):
+        """The program then has several blocks or strips, which all need what was read."""
+        whole = [self.cast(x, "int32") for x in self.variables]
+        number = " + ".join(f"tl.sum({x.text}, None)" if x.shape else x.text for x in whole)
+        place = f"{self.buffer('y', 'int32')} + pid * {LARGE} + tl.arange(0, {LARGE})"
+        self.emit(f"tl.store({place}, tl.load({place}) + ({number}))")
+        self.largest = LARGE
+
     def kernel(self):
         for _ in range(self.pick(1, 1, 2)):
             self.weighted({self.steps_of_a_loop: 2, self.accesses: 1})()
+        if self.largest <= 512 and self.chance(0.12):
+            self.add_to_a_large_tile()
         for variable in list(self.variables):
             self.store(variable)
         return "\n".join(self.lines)
