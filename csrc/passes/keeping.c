@@ -1,4 +1,4 @@
-/* See keeping.h. One sweep forward, and one backward. */
+/* See keeping.h. One sweep forward, and mostly one backward. */
 #include "passes/keeping.h"
 
 #include "passes/guards.h"
@@ -122,8 +122,21 @@ static void add_reader(Session *s, OpList *readers, Op *reader) {
         PUSH(s, *readers, reader);
 }
 
+/* The operand, if the op only moves it: a sum fuses with a product through such ops. Else NULL. */
+static const Value *passed_on(const Op *op) {
+    return op && (op_is(op, VIEW) || op->code == OP_HINT) ? op->operands[0] : NULL;
+}
+
 static bool is_product(const Value *value) {
+    while (passed_on(value->op))
+        value = passed_on(value->op);
     return value_from(value, OP_FMUL) || value_from(value, OP_FDIV);
+}
+
+static bool is_kept(const Keeping *k, const Value *value) {
+    while (value && !k->duties[value->op->id].keeps)
+        value = passed_on(value->op);
+    return value;
 }
 
 /* Whether two loops may get different last bits, and `x == max(x)` hold nowhere. The order of a sum follows each loop's
@@ -138,16 +151,18 @@ static bool rounds_either_way(const Keeping *k, const Op *op) {
     if ((op->code != OP_FADD && op->code != OP_FSUB) || !k->cuts->c->options.fuse_multiply_add)
         return false;
     for (int i = 0; i < 2; i++)
-        if (is_product(op->operands[i]) && (is_product(op->operands[!i]) || k->duties[op->operands[i]->op->id].keeps))
+        if (is_product(op->operands[i]) && (is_product(op->operands[!i]) || is_kept(k, op->operands[i])))
             return true;
     return false;
 }
 
-/* `readers` holds, by Op.id, the roots that compute each op. */
-static void look_backward(Keeping *k, Op *op, OpList *readers) {
+/* `readers` holds, by Op.id, the roots that compute each op. True if a product comes to be kept, which its sums, seen
+ * before, must learn. */
+static bool look_backward(Keeping *k, Op *op, OpList *readers) {
     Session *s = &k->cuts->c->s;
     Duty *duty = &k->duties[op->id];
     OpList *own = &readers[op->id];
+    bool was_kept = duty->keeps;
     if (own->count > MOST_READERS)
         keep(k, op, "it is costly to compute again");
     if (own->count + duty->is_root > 1 && rounds_either_way(k, op))
@@ -165,6 +180,7 @@ static void look_backward(Keeping *k, Op *op, OpList *readers) {
             if (recomputed(k, op, i))
                 add_reader(s, &readers[op->operands[i]->op->id], own->at[r]);
     }
+    return !was_kept && duty->keeps && op->result_count && is_product(op->results[0]);
 }
 
 Keeping keeping_plan(Cuts *cuts) {
@@ -180,7 +196,12 @@ Keeping keeping_plan(Cuts *cuts) {
             PUSH(&c->s, k.writes, op);
         look_forward(&k, op, depths);
     }
-    for (int i = ops.count - 1; i >= 0; i--)
-        look_backward(&k, ops.at[i], readers);
+    for (bool again = true; again;) {
+        again = false;
+        for (int i = 0; i < ops.count; i++)
+            readers[ops.at[i]->id].count = k.duties[ops.at[i]->id].loads.count = 0;
+        for (int i = ops.count - 1; i >= 0; i--)
+            again |= look_backward(&k, ops.at[i], readers);
+    }
     return k;
 }

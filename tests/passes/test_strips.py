@@ -303,6 +303,30 @@ def test_a_tile_has_the_same_bits_in_every_loop(any_tile, how):
 
 
 @tilepy.jit
+def much_read_product(x, y, counts, rest, BLOCK: tl.constexpr, HOW: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    scaled = tl.load(x + at) * 1.2345
+    other = tl.load(y + at)
+    if HOW == "reshaped":
+        scaled, other = scaled.reshape(BLOCK // 2, 2), other.reshape(BLOCK // 2, 2)
+    values = scaled + other
+    count = tl.sum((values == tl.max(values)).to(tl.int32))
+    limit = count.to(tl.float32)
+    for _ in tl.static_range(13):
+        limit = tl.max(tl.where(scaled < limit, scaled, -9.0))
+    tl.store(rest + tl.program_id(0), limit)
+    tl.store(counts + tl.program_id(0), count)
+
+
+@pytest.mark.parametrize("how", ["plain", "reshaped"])
+def test_a_sum_has_the_same_bits_where_its_product_is_made_and_where_it_is_fetched(any_tile, how):
+    x, y = np.random.default_rng(0).standard_normal((2, 32, SMALL), np.float32)
+    counts = zeros(32)
+    assert kept(much_read_product[(32,)](dev(x), dev(y), counts, dev(x), SMALL, how))
+    np.testing.assert_array_equal(host(counts), 1)
+
+
+@tilepy.jit
 def printed(x, out, BLOCK: tl.constexpr, SHOWN: tl.constexpr):
     rows = tl.load(x + tl.arange(0, BLOCK)).reshape(SHOWN, BLOCK // SHOWN)
     tl.device_print("top", tl.max(rows, 1))
