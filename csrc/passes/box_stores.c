@@ -33,10 +33,12 @@ static bool is_blind_sum(const Op *op, const OpList *users) {
 }
 
 /* Tiles of one size keep their order through two views of one array, so the launch must find their arguments apart. A
- * load that the stored tile is made from has ended in any case, and sums may come in any order. */
+ * load that the stored tile is made from has ended in any case, unless a loop repeats it; and sums may come in any
+ * order. */
 static bool require_no_views(Compile *c, const Op *store, const Roots *roots, const OpList *users) {
     bool *is_source = NEW_ARRAY(&c->s, bool, c->value_count);
-    flow_mark_sources(flow_incoming(c), store->operands[ACCESS_VALUE], is_source);
+    if (!flow_enclosing_loop(store))
+        flow_mark_sources(flow_incoming(c), store->operands[ACCESS_VALUE], is_source);
     const Value *pointer = store->operands[ACCESS_POINTER];
     Roots others = 0;
     FOR_OPS_DEEP (op, c->kernel) {

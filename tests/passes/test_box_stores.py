@@ -59,3 +59,24 @@ def test_a_second_view_of_the_result(how):
     assert_array_equal(host(c), {"update": product + 7, "store after": 9}.get(how, product))
     assert_array_equal(host(other), {"load before": 7, "load after": product}.get(how, 9))
     assert bool(ops(compiled, "box_store")) == (how == "update")
+
+
+def with_state(a, b, states, view, trips):
+    i = tl.arange(0, 64)
+    square = i[:, None] * 64 + i[None, :]
+    total = tl.zeros((64, 64), tl.float32)
+    for trip in range(trips):
+        total = tl.dot(tl.load(a + trip * 4096 + square), tl.load(b + trip * 4096 + square), total)
+    for step in range(trips):
+        state = tl.load(view + step * 4096 + square)
+        for _ in range(trips):
+            state += total
+        tl.store(states + (step + 1) * 4096 + square, state)
+
+
+def test_a_state_that_the_next_trip_loads_through_a_second_view():
+    a, b = small(2, 64, 64), small(2, 64, 64, seed=1)
+    states = dev(np.zeros((3, 64, 64), np.float32))
+    assert ops(launch(with_state, (1,), dev(a), dev(b), dev(host(states)), states, 2), "box_store")
+    launch(with_state, (1,), dev(a), dev(b), states, states, 2)
+    assert_array_equal(host(states)[2], 4 * (a.astype(np.float32) @ b).sum(0))
