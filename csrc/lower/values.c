@@ -3,6 +3,7 @@
  * element is computed once, outside every loop that it does not depend on. */
 #include "lower/state.h"
 #include "passes/exchange.h"
+#include "passes/flow.h"
 
 typedef struct Known {
     Reg reg;
@@ -141,6 +142,15 @@ static Reg viewed_element(Lower *l, const Value *value, const Layout *layout, ui
     return LLVMBuildSelect(l->e.b, is_second, second, first, "");
 }
 
+/* For a value that is computed in several places: in each user's layout, or by both roles. LLVM would choose anew in
+ * each which product to fuse with a sum, and the copies would differ. */
+static void emit_copied(Lower *l, const Op *op, Reg *const *inputs, Reg **outputs) {
+    if (op->code == OP_FADD || op->code == OP_FSUB)
+        outputs[0][0] = LLVMBuildBinOp(l->e.b, op->code == OP_FADD ? LLVMFAdd : LLVMFSub, *inputs[0], *inputs[1], "");
+    else
+        emit_elementwise(&l->e, op, 1, inputs, outputs);
+}
+
 static Reg compute_element(Lower *l, const Value *value, const Layout *layout, uint32_t offset) {
     const Op *op = value->op;
     if (op->code == OP_RANGE) {
@@ -162,7 +172,7 @@ static Reg compute_element(Lower *l, const Value *value, const Layout *layout, u
         inputs[i] = &elements[i];
     }
     Reg result = NULL, *output = &result;
-    emit_elementwise(&l->e, op, 1, inputs, &output);
+    emit_copied(l, op, inputs, &output);
     return result;
 }
 
@@ -252,6 +262,8 @@ void lower_elementwise(Lower *l, Op *op) {
         outputs[i] = NEW_ARRAY(&l->c->s, Reg, count);
     if (op->code == OP_MAP)
         map_elements(l, op, count, inputs, outputs);
+    else if (!layout && flow_roles(l->c))
+        emit_copied(l, op, inputs, outputs);
     else
         emit_elementwise(&l->e, op, count, inputs, outputs);
     for (int i = 0; i < op->result_count; i++) {

@@ -68,6 +68,11 @@ bool flow_is_special(const Op *op, SpecialKind kind) {
     return op->code == OP_SPECIAL && op->attr[0] == kind;
 }
 
+bool flow_reads_block_place(const Op *op) {
+    return op->code == OP_ASM && (strstr(op->text, "ctaid") || strstr(op->text, "%cluster") ||
+                                  strstr(op->text, "%ncluster") || strstr(op->text, "%ntid"));
+}
+
 bool flow_escapes(const Op *op) {
     FOR_OPS_DEEP (inner, op)
         if (inner->target && inner->target != op && !ir_contains(op, inner->target))
@@ -99,9 +104,15 @@ Span *flow_spans(Compile *c) {
     return spans;
 }
 
+/* Whether the atomic may be waiting for a flag. One in a loop of products hands out work instead. */
+static bool polls(const Op *atomic) {
+    const Op *loop = flow_enclosing_loop(atomic);
+    return loop && !flow_contains(loop, OP_DOT) && !flow_contains(loop, OP_MMA) && !flow_is_plain_loop(loop);
+}
+
 static bool synchronises(const Op *op, const OpList *users) {
-    if (op->code == OP_ATOMIC) /* an acquire whose result nobody looks at guards nothing */
-        return op->attr[ATTR_ORDER] != ORDER_RELAXED && users[op->results[0]->id].count;
+    if (op->code == OP_ATOMIC) /* an acquire whose result nobody looks at guards nothing, unless a poll precedes it */
+        return users[op->results[0]->id].count && (op->attr[ATTR_ORDER] != ORDER_RELAXED || polls(op));
     return op->code == OP_CAS || op->code == OP_BARRIER || (op->code == OP_SPECIAL && op->result_count) ||
            ((op->code == OP_ASM || op->code == OP_LOAD) && ir_effects(op) & EFFECT);
 }

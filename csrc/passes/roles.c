@@ -4,6 +4,7 @@
 #include "ir/layout.h"
 #include "passes/dots.h"
 #include "passes/flow.h"
+#include "passes/guards.h"
 #include "passes/passes.h"
 
 enum { ONE_WARP_BYTES = 1024 };           /* a tile that one warp copies about as fast as four */
@@ -42,7 +43,7 @@ bool roles_wanted(Compile *c) {
         return false;
     bool wanted = false;
     FOR_OPS_DEEP (op, c->kernel) {
-        if (op->code == OP_PRINT || op->code == OP_ASSERT)
+        if (op->code == OP_PRINT || op->code == OP_ASSERT || flow_reads_block_place(op))
             return false;
         const Op *loop = op->code == OP_DOT || op->code == OP_MMA ? flow_enclosing_loop(op) : NULL;
         wanted |= loop && (op->code == OP_DOT ? dot_unit(c, op) : op->attr[MMA_UNIT]) == UNIT_WARPGROUP &&
@@ -71,6 +72,20 @@ static void keep_side(Compile *c, Region *region, bool producer) {
     }
 }
 
+/* The two sides load a length or an index at different times, so no store may reach it through a second view. */
+static bool require_no_views(Compile *c, const Op *load, const Roots *roots) {
+    const Op *loop = flow_enclosing_loop(load);
+    const Value *pointer = load->operands[ACCESS_POINTER];
+    if (pointer->type->rank && loop && flow_contains(loop, OP_RING_ACQUIRE))
+        return true;
+    Roots written = 0;
+    FOR_OPS_DEEP (op, c->kernel)
+        if (op_is(op, ACCESS) && op_is(op, WRITES) &&
+            type_elements(op->operands[ACCESS_POINTER]->type) == type_elements(pointer->type))
+            written |= roots[op->operands[ACCESS_POINTER]->id];
+    return !written || guards_require_apart(c, FEATURE_ROLES, roots[pointer->id], written);
+}
+
 static void check_producer(Compile *c, const Op *roles) {
     const Roots *roots = roots_find(c);
     Roots written = flow_written(c->kernel, roots, ir_users(c));
@@ -78,7 +93,8 @@ static void check_producer(Compile *c, const Op *roles) {
         if (op == roles->regions[1]->first)
             break;
         if (op->code == OP_ABSENT || op->code == OP_MMA || op->code == OP_SHARED_LOAD || op->code == OP_SHARED_ALLOC ||
-            (op->code == OP_LOAD && roots[op->operands[ACCESS_POINTER]->id] & written))
+            (op->code == OP_LOAD &&
+             (roots[op->operands[ACCESS_POINTER]->id] & written || !require_no_views(c, op, roots))))
             compile_retreat(c, FEATURE_ROLES, op->loc, "addresses or control flow depend on the kernel's own results");
     }
 }

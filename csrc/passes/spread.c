@@ -5,6 +5,7 @@
  * scalars, so they take the same branches. Where they reduce along that axis, or must keep accesses in order, they form
  * a cluster. Where that cannot be done, or would not be enough, one block loops over the parts: see strips.c. */
 #include "passes/exchange.h"
+#include "passes/flow.h"
 #include "passes/guards.h"
 #include "passes/passes.h"
 #include "passes/pressure.h"
@@ -70,7 +71,7 @@ static const char *refusal_for(const Spread *s, const Op *op, const OpList *user
         return long_axis(s, in) < 0 && users[op->results[0]->id].count ? "every block would need this atomic's result"
                                                                        : NULL;
     case OP_LOAD:
-    case OP_ASM: return ir_effects(op) & EFFECT ? "this must happen only once" : NULL;
+    case OP_ASM: return ir_effects(op) & EFFECT || flow_reads_block_place(op) ? "this must happen only once" : NULL;
     case OP_PRINT:
     case OP_SPECIAL: return op->result_count || op->code == OP_PRINT ? "this must happen only once" : NULL;
     default: return op_is(op, GPU) ? "it is already placed in the block" : NULL;
