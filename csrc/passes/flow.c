@@ -69,8 +69,11 @@ bool flow_is_special(const Op *op, SpecialKind kind) {
 }
 
 bool flow_reads_block_place(const Op *op) {
-    return op->code == OP_ASM && (strstr(op->text, "ctaid") || strstr(op->text, "%cluster") ||
-                                  strstr(op->text, "%ncluster") || strstr(op->text, "%ntid"));
+    static const char *const registers[] = {"ctaid", "%cluster", "%ncluster", "%ntid", "%tid"};
+    for (int i = 0; op->code == OP_ASM && i < COUNT_OF(registers); i++)
+        if (strstr(op->text, registers[i]))
+            return true;
+    return false;
 }
 
 bool flow_escapes(const Op *op) {
@@ -104,15 +107,17 @@ Span *flow_spans(Compile *c) {
     return spans;
 }
 
-/* Whether the atomic may be waiting for a flag. One in a loop of products hands out work instead. */
-static bool polls(const Op *atomic) {
-    const Op *loop = flow_enclosing_loop(atomic);
+/* Whether the access may be waiting for a flag. One in a loop of products hands out work instead. */
+static bool polls(const Op *access) {
+    const Op *loop = flow_enclosing_loop(access);
     return loop && !flow_contains(loop, OP_DOT) && !flow_contains(loop, OP_MMA) && !flow_is_plain_loop(loop);
 }
 
 static bool synchronises(const Op *op, const OpList *users) {
     if (op->code == OP_ATOMIC) /* an acquire whose result nobody looks at guards nothing, unless a poll precedes it */
         return users[op->results[0]->id].count && (op->attr[ATTR_ORDER] != ORDER_RELAXED || polls(op));
+    if (op->code == OP_LOAD && op->attr[ATTR_CACHE] == CACHE_CV && polls(op))
+        return true;
     return op->code == OP_CAS || op->code == OP_BARRIER || (op->code == OP_SPECIAL && op->result_count) ||
            ((op->code == OP_ASM || op->code == OP_LOAD) && ir_effects(op) & EFFECT);
 }

@@ -16,7 +16,7 @@ Op *flow_roles(const Compile *c);                      /* or NULL */
 bool flow_comes_before(const Op *op, const Op *later); /* or is it, in one region */
 bool flow_contains(const Op *op, Opcode code);
 bool flow_is_special(const Op *op, SpecialKind kind);
-/* Whether the op is assembly that asks for its block's number or size, which it takes to be the program's. */
+/* Whether the op is assembly that asks for the block's number, size or threads, taking them for the program's. */
 bool flow_reads_block_place(const Op *op);
 /* Whether an exit or next inside the op, or the op itself, goes past it. */
 bool flow_escapes(const Op *op);

@@ -120,7 +120,7 @@ def test_a_failure_keeps_the_stages_that_it_reached():
     (shown,) = data_of(huge.explore(np.float16, np.float32, target="sm_86").html)["compilations"]
     assert "OutOfResources" in shown["error"]["text"]
     assert list(shown["stage"]) == ["python", "ttir", "ttgir", "metadata"]
-    assert sum(area["bytes"] for area in shown["pictures"]["areas"]) >= 2 * 128 * 1024 * 2
+    assert sum(area["bytes"] for area in shown["pictures"]["areas"]) > 99 * 1024  # what sm_86 has
     if _tools.find_ptxas():
         (shown,) = data_of(foreign.explore(np.int32, target="sm_80").html)["compilations"]
         assert "PTXASError" in shown["error"]["text"] and any("nonsense" in line for line in text_of(shown, "ptx"))

@@ -48,6 +48,9 @@ def after_flag(a, b, out, flag, view, trips, LOOP: tl.constexpr):
         if LOOP == "while":
             while tl.atomic_add(flag, 0, sem="relaxed") == 0:
                 pass
+        elif LOOP == "uncached load":
+            while tl.load(flag, cache_modifier=".cv") == 0:
+                pass
         else:
             for _ in range(1 << 30):
                 if tl.atomic_add(flag, 0, sem="relaxed") != 0:
@@ -57,10 +60,11 @@ def after_flag(a, b, out, flag, view, trips, LOOP: tl.constexpr):
 
 
 @on_hopper
-@pytest.mark.parametrize("loop", ["while", "for"])
+@pytest.mark.parametrize("loop", ["while", "for", "uncached load"])
 def test_no_load_passes_a_relaxed_poll_and_its_acquire(loop):
     a, out = dev(A), blank(1)
-    launch(after_flag, (2,), a, dev(B), out, dev(np.zeros(1, np.int32)), a, 2, loop)
+    compiled = launch(after_flag, (2,), a, dev(B), out, dev(np.zeros(1, np.int32)), a, 2, loop)
+    assert not ops(compiled, "roles")
     assert_array_equal(host(out)[0], PRODUCTS[1])
 
 
@@ -83,6 +87,18 @@ def test_assembly_that_reads_the_block_number_gets_the_program():
     assert_array_equal(host(out), [PRODUCTS[:2].sum(0)] * 3)
     launch(wide_by_block_number, (2,), rows, 1 << 16)
     assert_array_equal(host(rows), np.broadcast_to([[2], [3]], (2, 1 << 16)))
+
+
+def by_thread_number(a, b, out, trips):
+    thread = tl.inline_asm_elementwise("mov.u32 $0, %tid.x;", "=r,r", [tl.arange(0, 128)], tl.int32, True, 1)
+    multiply(a, b, out, trips + tl.min(thread))
+
+
+@on_hopper
+def test_assembly_that_reads_the_thread_number_counts_from_zero():
+    out = blank(1)
+    launch(by_thread_number, (1,), dev(A), dev(B), out, 2)
+    assert_array_equal(host(out)[0], PRODUCTS[:2].sum(0))
 
 
 def rotated(by_rows, by_columns, cosine, sine, M: tl.constexpr, N: tl.constexpr):
