@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import builtins
 import importlib
+import importlib.util
 import os
 import sys
 import warnings
@@ -156,7 +157,7 @@ def _counterpart(name: str) -> ModuleType:
 
 
 def _hook_imports() -> None:
-    statement, reload = builtins.__import__, importlib.reload
+    statement, reload, find_spec = builtins.__import__, importlib.reload, importlib.util.find_spec
     bootstrap: Any = vars(importlib)["_bootstrap"]
     by_name = bootstrap._gcd_import  # what import_module calls, also where that was bound before this hook
 
@@ -187,7 +188,13 @@ def _hook_imports() -> None:
         """The alias has no code of its own to run again."""
         return module if module is _alias else reload(module)
 
+    @wraps(find_spec)
+    def find_usable_spec(name: str, package: str | None = None) -> ModuleSpec | None:
+        """A library that asks for Gluon has another path, and must take it."""
+        return None if name.startswith("triton.experimental") and _gets_tilepy(name) else find_spec(name, package)
+
     builtins.__import__ = import_statement
+    importlib.util.find_spec = find_usable_spec
     importlib.reload = reload_others
     bootstrap._gcd_import = import_by_name
     meta_path: list[Any] = sys.meta_path

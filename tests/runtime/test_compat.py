@@ -167,6 +167,18 @@ def test_run_pytest_on_triton_tests(run):
     assert "1 passed" in run(text, "-m", "tilepy", "run", "-m", "pytest", "main.py", env={"TILEPY_SIMULATE": "sm_90"})
 
 
+def test_a_library_that_asks_for_gluon_finds_none(run):
+    text = """
+        import tilepy
+        tilepy.compat.install()
+        from importlib.util import find_spec
+        from triton.experimental import gluon
+        for name in ("experimental", "experimental.gluon", "experimental.gluon.language.nvidia", "language"):
+            print(find_spec("triton." + name) is not None)
+    """
+    assert run(text).split() == ["False", "False", "False", "True"]
+
+
 def test_gluon_kernels_can_be_defined_but_not_used(run):
     text = """
         import numpy as np, tilepy
