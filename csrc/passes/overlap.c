@@ -33,11 +33,22 @@ static bool is_handle_op(const Op *op) {
            (op->code == OP_TRANS && op->results[0]->type->shared);
 }
 
+/* Loads that share a ring arrive in the order in which they were written, so their waits must stay in it. */
+static bool is_queued(const Overlap *o, const Op *wait) {
+    if (wait->code != OP_RING_WAIT)
+        return false;
+    FOR_OPS_DEEP (op, o->loop)
+        if (op != wait && op->code == OP_RING_WAIT && op->operands[0] == wait->operands[0])
+            return true;
+    return false;
+}
+
 /* Whether the value is there when a trip starts, or needs only a wait for a ring. */
 static bool is_ready(const Overlap *o, const Value *value) {
     if (!value->op || value->op->parent != o->body)
         return true;
-    bool ready = is_handle_op(value->op);
+    bool moves = o->last_leading && !flow_comes_before(value->op, o->last_leading);
+    bool ready = is_handle_op(value->op) && !(moves && is_queued(o, value->op));
     for (int i = 0; ready && i < value->op->operand_count; i++)
         ready = is_ready(o, value->op->operands[i]);
     return ready;
@@ -134,7 +145,7 @@ static bool plan_delay(Overlap *o) {
             o->late[op->id] = true;
     FOR_OPS (op, o->body)
         for (int i = 0; o->late[op->id] && i < op->operand_count; i++)
-            if (!note_crossing(o, op->operands[i]))
+            if (is_queued(o, op) || !note_crossing(o, op->operands[i]))
                 return false;
     return o->registers <= REGISTER_BUDGET;
 }
