@@ -73,10 +73,6 @@ static void number_sites(Barriers *b, const Region *region) {
     }
 }
 
-static bool is_blind_atomic(const Barriers *b, const Op *op) {
-    return op->code == OP_ATOMIC && op->attr[ATTR_ATOMIC_KIND] != ATOMIC_XCHG && !b->users[op->results[0]->id].count;
-}
-
 /* Whether each address is touched by one thread only, and the same in both accesses. */
 static bool same_threads(const Op *x, const Op *y, bool earlier_trip) {
     if (!x->layout && !y->layout)
@@ -96,17 +92,13 @@ static bool same_homes(const Site *x, const Site *y, bool earlier_trip) {
            (!layout_copy_bits(x->op->layout) || (x->writes && y->writes));
 }
 
-static bool commute(const Barriers *b, const Op *x, const Op *y) {
-    return is_blind_atomic(b, x) && is_blind_atomic(b, y) && x->attr[ATTR_ATOMIC_KIND] == y->attr[ATTR_ATOMIC_KIND];
-}
-
 /* Two arguments may be views of one array, and tiles of one size then keep their order position by position. That takes
  * a barrier unless one thread has a position in both, or the launch finds the arguments apart. A copy into a ring has
  * long arrived when a later store comes. */
 static bool views_conflict(const Barriers *b, const Site *earlier, const Site *later) {
     const Op *x = earlier->op, *y = later->op;
     if (earlier->area || later->area || (!earlier->writes && !later->writes) || earlier->roots & later->roots ||
-        x->code == OP_COPY_ASYNC || commute(b, x, y) ||
+        x->code == OP_COPY_ASYNC || flow_atomics_commute(x, y, b->users) ||
         type_elements(x->operands[0]->type) != type_elements(y->operands[0]->type))
         return false;
     bool one_thread = x->layout == y->layout && !access_is_realigned(x, x->layout) &&
@@ -126,8 +118,8 @@ static bool conflict(Barriers *b, const Site *earlier, const Site *later, bool e
         return false;
     const Op *x = earlier->op, *y = later->op;
     if (!later->area)
-        return earlier->roots & later->roots && !commute(b, x, y) && !same_threads(x, y, earlier_trip) &&
-               !same_homes(earlier, later, earlier_trip) &&
+        return earlier->roots & later->roots && !flow_atomics_commute(x, y, b->users) &&
+               !same_threads(x, y, earlier_trip) && !same_homes(earlier, later, earlier_trip) &&
                (x == y || !footprints_apart(footprint(b, x), footprint(b, y), earlier_trip));
     if (earlier->area == later->area &&
         (y->code == OP_BOX_STORE || (later->area != y && later->area->attr[ALLOC_RING])))

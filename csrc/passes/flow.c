@@ -68,6 +68,12 @@ bool flow_is_special(const Op *op, SpecialKind kind) {
     return op->code == OP_SPECIAL && op->attr[0] == kind;
 }
 
+bool flow_atomics_commute(const Op *x, const Op *y, const OpList *users) {
+    return x->code == OP_ATOMIC && y->code == OP_ATOMIC && x->attr[ATTR_ATOMIC_KIND] == y->attr[ATTR_ATOMIC_KIND] &&
+           x->attr[ATTR_ATOMIC_KIND] != ATOMIC_XCHG && !users[x->results[0]->id].count &&
+           !users[y->results[0]->id].count;
+}
+
 bool flow_reads_block_place(const Op *op) {
     static const char *const registers[] = {"ctaid", "%cluster", "%ncluster", "%ntid", "%tid"};
     for (int i = 0; op->code == OP_ASM && i < COUNT_OF(registers); i++)

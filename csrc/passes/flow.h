@@ -16,6 +16,8 @@ Op *flow_roles(const Compile *c);                      /* or NULL */
 bool flow_comes_before(const Op *op, const Op *later); /* or is it, in one region */
 bool flow_contains(const Op *op, Opcode code);
 bool flow_is_special(const Op *op, SpecialKind kind);
+/* Whether both are atomics that may run in either order: of one kind, no exchange, and with unused results. */
+bool flow_atomics_commute(const Op *x, const Op *y, const OpList *users);
 /* Whether the op is assembly that asks for the block's number, size or threads, taking them for the program's. */
 bool flow_reads_block_place(const Op *op);
 /* Whether an exit or next inside the op, or the op itself, goes past it. */

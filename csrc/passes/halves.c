@@ -57,8 +57,7 @@ static bool is_in_source_loop(const Op *op, int earlier) {
 /* With num_ctas, the user has said that like tiles meet only in like halves, as Triton gives those to different blocks.
  */
 static bool are_independent(const Cuts *cuts, const Roots *roots, const Op *write, const Op *other, int earlier) {
-    if (is_blind_atomic(cuts, write) && is_blind_atomic(cuts, other) && write->attr[ATTR_ATOMIC_KIND] != ATOMIC_XCHG &&
-        write->attr[ATTR_ATOMIC_KIND] == other->attr[ATTR_ATOMIC_KIND])
+    if (flow_atomics_commute(write, other, cuts->users))
         return true;
     Cut cut = cuts->of_op[write->id];
     if (write == other && (!cut || !is_in_source_loop(write, earlier)))
