@@ -2,6 +2,7 @@
  * shared memory by byte range, and in global memory by the parameters that the pointers derive from. A ring orders its
  * own accesses. The set of accesses since the last barrier only grows around a loop, so the search ends. */
 #include "ir/layout.h"
+#include "passes/aliases.h"
 #include "passes/flow.h"
 #include "passes/footprints.h"
 #include "passes/guards.h"
@@ -92,14 +93,12 @@ static bool same_homes(const Site *x, const Site *y, bool earlier_trip) {
            (!layout_copy_bits(x->op->layout) || (x->writes && y->writes));
 }
 
-/* Two arguments may be views of one array, and tiles of one size then keep their order position by position. That takes
- * a barrier unless one thread has a position in both, or the launch finds the arguments apart. A copy into a ring has
- * long arrived when a later store comes. */
+/* The order that aliases.h promises takes a barrier, unless one thread has a position in both tiles or the launch finds
+ * the arguments apart. A copy into a ring has long arrived when a later store comes. */
 static bool views_conflict(const Barriers *b, const Site *earlier, const Site *later) {
     const Op *x = earlier->op, *y = later->op;
-    if (earlier->area || later->area || (!earlier->writes && !later->writes) || earlier->roots & later->roots ||
-        x->code == OP_COPY_ASYNC || flow_atomics_commute(x, y, b->users) ||
-        type_elements(x->operands[0]->type) != type_elements(y->operands[0]->type))
+    if (earlier->area || later->area || earlier->roots & later->roots || x->code == OP_COPY_ASYNC ||
+        !aliases_keep_order(x, y, b->users))
         return false;
     bool one_thread = x->layout == y->layout && !access_is_realigned(x, x->layout) &&
                       !access_is_realigned(y, y->layout) &&

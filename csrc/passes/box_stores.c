@@ -2,6 +2,7 @@
  * layout and no barrier. Only for kernels that load by TMA already, and for memory that nothing else in the kernel
  * touches, as such a store is ordered with no other access. Atomic sums of floats whose results are unused go the same
  * way. Needs layouts. */
+#include "passes/aliases.h"
 #include "passes/dots.h"
 #include "passes/exchange.h"
 #include "passes/facts.h"
@@ -32,23 +33,15 @@ static bool is_blind_sum(const Op *op, const OpList *users) {
            op->results[0]->type->scalar != TY_F64 && !users[op->results[0]->id].count;
 }
 
-/* Tiles of one size keep their order through two views of one array, so the launch must find their arguments apart. A
- * load that the stored tile is made from has ended in any case, unless a loop repeats it; and sums may come in any
- * order. */
+/* A load that the stored tile is made from has ended, unless a loop repeats it. */
 static bool require_no_views(Compile *c, const Op *store, const Roots *roots, const OpList *users) {
     bool *is_source = NEW_ARRAY(&c->s, bool, c->value_count);
     if (!flow_enclosing_loop(store))
         flow_mark_sources(flow_incoming(c), store->operands[ACCESS_VALUE], is_source);
-    const Value *pointer = store->operands[ACCESS_POINTER];
-    Roots others = 0;
-    FOR_OPS_DEEP (op, c->kernel) {
-        if (op == store || !op_is(op, ACCESS) || (op->code == OP_LOAD && is_source[op->results[0]->id]) ||
-            (is_blind_sum(op, users) && is_blind_sum(store, users)))
-            continue;
-        if (type_elements(op->operands[ACCESS_POINTER]->type) == type_elements(pointer->type))
-            others |= roots[op->operands[ACCESS_POINTER]->id];
-    }
-    return !others || guards_require_apart(c, FEATURE_APART, others, roots[pointer->id]);
+    bool *ended = NEW_ARRAY(&c->s, bool, c->op_count);
+    FOR_OPS_DEEP (op, c->kernel)
+        ended[op->id] = op->code == OP_LOAD && is_source[op->results[0]->id];
+    return aliases_may_pass_all(c, FEATURE_APART, store, roots, users, ended);
 }
 
 static void try_store(Compile *c, Facts *facts, Op *store, const Roots *roots, const OpList *users) {

@@ -3,6 +3,7 @@
  * their trip: the roles pass moves them to other warps, or else the lookahead pass moves them to earlier trips. The
  * waits pass gives the slots back. Needs the dots pass. */
 #include "ir/layout.h"
+#include "passes/aliases.h"
 #include "passes/dots.h"
 #include "passes/facts.h"
 #include "passes/flow.h"
@@ -234,15 +235,29 @@ static void add_to_batch(Rings *r, const Copy *copy) {
     batch->span.last = MAX(batch->span.last, r->spans[(loop ? loop : copy->last)->id].last);
 }
 
-/* Programs may count on a loop without a dot to see its own stores, also through another view of the same array. */
-static bool may_pass_stores(Rings *r, const Op *load) {
-    const Op *loop = flow_enclosing_loop(load);
+/* By Op.id: the ops that run only after the load's last run. */
+static const bool *ops_after(const Rings *r, const Op *load) {
+    const Op *outermost = load;
+    while (flow_enclosing_loop(outermost))
+        outermost = flow_enclosing_loop(outermost);
+    bool *after = NEW_ARRAY(&r->c->s, bool, r->c->op_count);
+    FOR_OPS_DEEP (op, r->c->kernel)
+        after[op->id] = op_is(op, ACCESS) && r->spans[op->id].first > r->spans[outermost->id].last;
+    return after;
+}
+
+/* Programs may count on a loop without a dot to see its own stores, also through another view of the same array. Nor
+ * does a barrier order a box or a producer's copy with the stores before the loop, or any copy with a TMA store. */
+static bool may_pass_stores(Rings *r, const Copy *copy) {
+    Compile *c = r->c;
+    const Op *load = copy->load, *loop = flow_enclosing_loop(load);
     if (!loop || flow_contains(loop, OP_MMA) || (loop->code == OP_FOR && loop->attr[FOR_STAGES] > 1))
         return true;
+    if ((copy->by_box || flow_contains(c->kernel, OP_MMA)) &&
+        !aliases_may_pass_all(c, FEATURE_PIPELINE, load, r->roots, r->users, ops_after(r, load)))
+        return false;
     Roots written = flow_written(loop, r->roots, r->users);
-    if (!written)
-        return true;
-    return guards_require_apart(r->c, FEATURE_PIPELINE, r->roots[load->operands[ACCESS_POINTER]->id], written);
+    return !written || guards_require_apart(c, FEATURE_PIPELINE, r->roots[load->operands[ACCESS_POINTER]->id], written);
 }
 
 static void consider(Rings *r, Op *load) {
@@ -258,8 +273,8 @@ static void consider(Rings *r, Op *load) {
         refusal = "its elements do not come in aligned groups of 4 bytes under one mask";
         copy.slots = 0;
     }
-    if (copy.slots > 1 && !may_pass_stores(r, load)) {
-        refusal = "the loop may write what it reads";
+    if (copy.slots > 1 && !may_pass_stores(r, &copy)) {
+        refusal = "the kernel may write what it reads";
         copy.slots = 0;
     }
     if (refusal && flow_enclosing_loop(load))

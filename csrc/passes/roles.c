@@ -2,9 +2,9 @@
  * other keeps all the rest. Both follow the same control flow, so they meet each ring's slots in the same order. Needs
  * the rings pass; retreats if the producer would need more than addresses. */
 #include "ir/layout.h"
+#include "passes/aliases.h"
 #include "passes/dots.h"
 #include "passes/flow.h"
-#include "passes/guards.h"
 #include "passes/passes.h"
 
 enum { ONE_WARP_BYTES = 1024 };           /* a tile that one warp copies about as fast as four */
@@ -73,28 +73,22 @@ static void keep_side(Compile *c, Region *region, bool producer) {
 }
 
 /* The two sides load a length or an index at different times, so no store may reach it through a second view. */
-static bool require_no_views(Compile *c, const Op *load, const Roots *roots) {
+static bool require_no_views(Compile *c, const Op *load, const Roots *roots, const OpList *users) {
     const Op *loop = flow_enclosing_loop(load);
-    const Value *pointer = load->operands[ACCESS_POINTER];
-    if (pointer->type->rank && loop && flow_contains(loop, OP_RING_ACQUIRE))
-        return true;
-    Roots written = 0;
-    FOR_OPS_DEEP (op, c->kernel)
-        if (op_is(op, ACCESS) && op_is(op, WRITES) &&
-            type_elements(op->operands[ACCESS_POINTER]->type) == type_elements(pointer->type))
-            written |= roots[op->operands[ACCESS_POINTER]->id];
-    return !written || guards_require_apart(c, FEATURE_ROLES, roots[pointer->id], written);
+    return (load->results[0]->type->rank && loop && flow_contains(loop, OP_RING_ACQUIRE)) ||
+           aliases_may_pass_all(c, FEATURE_ROLES, load, roots, users, NULL);
 }
 
 static void check_producer(Compile *c, const Op *roles) {
     const Roots *roots = roots_find(c);
-    Roots written = flow_written(c->kernel, roots, ir_users(c));
+    const OpList *users = ir_users(c);
+    Roots written = flow_written(c->kernel, roots, users);
     FOR_OPS_DEEP (op, roles) {
         if (op == roles->regions[1]->first)
             break;
         if (op->code == OP_ABSENT || op->code == OP_MMA || op->code == OP_SHARED_LOAD || op->code == OP_SHARED_ALLOC ||
             (op->code == OP_LOAD &&
-             (roots[op->operands[ACCESS_POINTER]->id] & written || !require_no_views(c, op, roots))))
+             (roots[op->operands[ACCESS_POINTER]->id] & written || !require_no_views(c, op, roots, users))))
             compile_retreat(c, FEATURE_ROLES, op->loc, "addresses or control flow depend on the kernel's own results");
     }
 }

@@ -4,6 +4,7 @@
  * axis of the greatest length is cut into equal parts, one for each of Plan.spread blocks. All blocks compute the same
  * scalars, so they take the same branches. Where they reduce along that axis, or must keep accesses in order, they form
  * a cluster. Where that cannot be done, or would not be enough, one block loops over the parts: see strips.c. */
+#include "passes/aliases.h"
 #include "passes/exchange.h"
 #include "passes/flow.h"
 #include "passes/guards.h"
@@ -32,6 +33,7 @@ enum {
 typedef struct Spread {
     Compile *c;
     int length, parts;
+    const OpList *users;
     OpList accesses;
     OpList ordered; /* accesses that must wait for all blocks */
     bool needs_cluster;
@@ -53,7 +55,7 @@ static bool works_along(const Spread *s, const Op *op, const Type *type) {
     return long_axis(s, type) == op->attr[ATTR_AXIS];
 }
 
-static const char *refusal_for(const Spread *s, const Op *op, const OpList *users) {
+static const char *refusal_for(const Spread *s, const Op *op) {
     const Type *in = op->operand_count ? op->operands[0]->type : NULL;
     const Type *out = op->result_count ? op->results[0]->type : NULL;
     switch (op->code) {
@@ -68,8 +70,9 @@ static const char *refusal_for(const Spread *s, const Op *op, const OpList *user
     case OP_HISTOGRAM: return long_axis(s, in) >= 0 || long_axis(s, out) >= 0 ? "a histogram needs all of it" : NULL;
     case OP_ATOMIC:
     case OP_CAS:
-        return long_axis(s, in) < 0 && users[op->results[0]->id].count ? "every block would need this atomic's result"
-                                                                       : NULL;
+        return long_axis(s, in) < 0 && s->users[op->results[0]->id].count
+                   ? "every block would need this atomic's result"
+                   : NULL;
     case OP_LOAD:
     case OP_ASM: return ir_effects(op) & EFFECT || flow_reads_block_place(op) ? "this must happen only once" : NULL;
     case OP_PRINT:
@@ -101,7 +104,7 @@ static bool blocks_may_meet(const Spread *s, const Op *earlier, const Op *later,
         return false; /* both are left to the first block */
     /* Two views of one array meet position by position, and every block loads all of a short tile. */
     if (!(roots[x->id] & roots[y->id]))
-        return are_short && type_elements(x->type) == type_elements(y->type) &&
+        return are_short && aliases_keep_order(earlier, later, s->users) &&
                !guards_require_apart(s->c, FEATURE_APART, roots[x->id], roots[y->id]);
     const Op *loop = outermost_loop(later);
     return x != y || type_elements(x->type) != s->length || later->attr[ATTR_RUN] < s->length ||
@@ -126,9 +129,9 @@ static void find_ordered(Spread *s) {
 
 static bool can_spread(Spread *s) {
     Compile *c = s->c;
-    const OpList *users = ir_users(c);
+    s->users = ir_users(c);
     FOR_OPS_DEEP (op, c->kernel) {
-        const char *refusal = refusal_for(s, op, users);
+        const char *refusal = refusal_for(s, op);
         if (refusal) {
             compile_remark(c, op->loc, "a tile too large for one block is not spread over several: %s", refusal);
             return false;

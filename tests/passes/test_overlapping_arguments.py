@@ -80,3 +80,25 @@ def test_a_scalar_that_all_blocks_of_a_large_tile_load_and_one_stores():
     stamp[(1,)](count, count, out, 1 << 17)
     assert_array_equal(host(out), 5)
     assert host(count) == 6
+
+
+@tilepy.jit
+def product_then_peaks(a, b, c, view, out, trips):
+    i = tl.arange(0, 64)
+    square = i[:, None] * 64 + i[None, :]
+    total = tl.zeros((64, 64), tl.float32)
+    for trip in range(trips):
+        total = tl.dot(tl.load(a + trip * 4096 + square), tl.load(b + trip * 4096 + square), total)
+    tl.store(c + square, total)
+    peaks = tl.zeros((64,), tl.float32)
+    for trip in range(trips):
+        peaks += tl.max(tl.load(view + trip * 4096 + square), 1)
+    tl.store(out + i, peaks)
+
+
+@pytest.mark.parametrize("warps", [2, 4])
+def test_a_loop_without_products_sees_what_was_stored_before_it(warps):
+    ones = np.ones((2, 64, 64), np.float16)
+    c, out = dev(np.zeros((2, 64, 64), np.float32)), dev(np.zeros(64, np.float32))
+    product_then_peaks[(1,)](dev(ones), dev(ones), c, c, out, 2, num_warps=warps)
+    assert_array_equal(host(out), 128)
