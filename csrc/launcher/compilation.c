@@ -17,6 +17,7 @@ static const char optimized_name[] = "tilepy.optimized", emitted_name[] = "tilep
 typedef struct Job {
     Compile *c;
     PyObject *function, *arguments, *dependencies;
+    const char *name; /* in place of the function's own; may be NULL */
     bool flat_grid, checked, reads_addresses;
     CheckSites check_sites;
     Text located; /* the IR with its source positions, where the code holds them */
@@ -35,6 +36,7 @@ static void walk(void *data) {
     options->libdevice_path = keep(job->c, options->libdevice_path);
     if (!PyUnicode_Check(job->function)) {
         walk_kernel(job->c, job->function, job->arguments, job->dependencies);
+        job->c->name = job->name ? keep(job->c, job->name) : job->c->name;
         return;
     }
     Py_ssize_t length = 0; /* IR text stands in for the function */
@@ -191,16 +193,17 @@ static Compile *open_job(Job *job, PyObject *args, PyObject *keywords) {
                             "matrix_instr_nonkdim",
                             "kpack",
                             "output",
+                            "name",
                             NULL};
     Options o = {.verify = settings_flag("TILEPY_VERIFY")};
     const char *target_name;
     unsigned long long changes;
     int debug, fuse, dependent, cooperative, line_info, output = OUTPUT_CODE_OBJECT;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOO!sKiiiipppppzzz|iiii", names, &job->function, &job->arguments,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOO!sKiiiipppppzzz|iiiiz", names, &job->function, &job->arguments,
                                      &PyList_Type, &job->dependencies, &target_name, &changes, &o.num_warps,
                                      &o.num_stages, &o.num_ctas, &o.max_registers, &debug, &fuse, &dependent,
                                      &cooperative, &line_info, &o.dump_folder, &o.assembler_path, &o.libdevice_path,
-                                     &o.waves_per_unit, &o.matrix_size, &o.k_pack, &output))
+                                     &o.waves_per_unit, &o.matrix_size, &o.k_pack, &output, &job->name))
         return NULL;
     const Target *target = settings_target(target_name);
     if (!target)

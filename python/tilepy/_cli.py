@@ -46,7 +46,7 @@ def export(args: argparse.Namespace) -> int:
     from ._export.command import compiled_kernels
 
     kernels = compiled_kernels(args.kernel, args.signature, args.target[0])
-    name = args.name or kernels[0].name
+    name = args.name or kernels[0]._request.function.__name__
     print(*_export.export(args.output or name, {name: kernels}, args.target), sep="\n")
     return 0
 

@@ -44,7 +44,7 @@ CASES = {
 def test_no_spill_and_no_serialised_wgmma(name, target):
     warps, (kernel, *arguments) = CASES[name]
     compiled = kernel.compile(*arguments, target=target, num_warps=warps)
-    assert "registers" in compiled.assembler_log
-    assert "C75" not in compiled.assembler_log
+    assert "registers" in compiled._assembler_log
+    assert "C75" not in compiled._assembler_log
     assert compiled.n_spills == 0
     assert ("wgmma.mma_async" if target == "sm_90" else "mma.sync") in compiled.asm["ptx"]

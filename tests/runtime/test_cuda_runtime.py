@@ -467,3 +467,16 @@ print(driver.take("launch")[0]["dependent"])
 def test_no_usable_driver(driver, path, message):
     error = python("-c", PROGRAM + "tilepy.to_device(np.zeros(1))", env={"TILEPY_CUDA_LIBRARY": path}, status=1)
     assert f"RuntimeError: the CUDA driver {message}" in error
+
+
+def test_asking_for_tritons_interpreter_warns_only_on_a_gpu(driver, monkeypatch, recwarn):
+    @tilepy.jit
+    def put(out, VALUE: tl.constexpr):
+        tl.store(out, VALUE)
+
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    put[(1,)](np.zeros(1, np.int32), 1)
+    assert not recwarn
+    out = tilepy.to_device(np.zeros(1, np.int32))
+    put[(1,)](out, 3)
+    assert ["no interpreter" in str(one.message) for one in recwarn] == [True] and out.numpy()[0] == 3

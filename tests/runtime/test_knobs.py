@@ -155,8 +155,6 @@ def test_what_is_missing_says_so():
         knobs.runtime.interpret = True
     with pytest.raises(TypeError, match="function or None"):
         knobs.runtime.jit_cache_hook = 3
-    with pytest.raises(AttributeError, match="preload: call warmup"):
-        counter()[0].preload("{}")
     assert knobs.runtime.interpret is False and not hasattr(tilepy.runtime.driver, "set_active")
 
 

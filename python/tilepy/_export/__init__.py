@@ -36,12 +36,12 @@ def export(
     kernels' own.
     """
     groups: dict[str, list[CompiledKernel]] = {}
-    given = kernels.items() if isinstance(kernels, Mapping) else [(getattr(k, "name", ""), k) for k in kernels]
+    given = kernels.items() if isinstance(kernels, Mapping) else [(None, kernel) for kernel in kernels]
     for name, group in given:
         for kernel in group if isinstance(group, list | tuple | set) else [group]:
             if not isinstance(kernel, CompiledKernel):
                 raise TypeError(f"export takes what a launch or kernel.compile returns, not {kernel!r}")
-            groups.setdefault(name, []).append(kernel)
+            groups.setdefault(kernel._request.function.__name__ if name is None else name, []).append(kernel)
     stem = Path(path)
     if not groups:
         raise ValueError("there is no kernel to export")

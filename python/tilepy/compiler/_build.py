@@ -34,6 +34,7 @@ class Options(NamedTuple):
 
 class Request(NamedTuple):
     function: Any  # a JITFunction
+    name: str  # of the compiled kernel
     arguments: tuple[Description, ...]
     target: str
     options: Options
@@ -96,6 +97,8 @@ def core_arguments(request: Request, read: list[Any]) -> tuple[tuple[Any, ...], 
     libdevice = _tools.find_libdevice() if on_nvidia else _tools.find_ocml() if request.on_amd else None
     output = _LISTING if request.listing else _CODE_OBJECT if assembles else _NO_CODE
     settings = {"line_info": line_info, "dump": dump, "ptxas": ptxas, "libdevice": libdevice, "output": output}
+    if request.name != request.function.__name__:
+        settings["name"] = request.name
     arguments = request.function, request.arguments, read, request.target, request.changes
     return arguments, request.options._asdict() | settings
 
@@ -109,7 +112,7 @@ def build(request: Request) -> Built:
     )
     digest = _cache.digest_of(
         _core.BUILD_ID,
-        request.function.__name__,
+        request.name,
         outputs["ttgir"],
         outputs.pop("located"),
         request.target,

@@ -12,6 +12,8 @@ from ..backends.compiler import GPUTarget, _name_of, _target_named
 from ..runtime._hooks import LazyDict, launch_facts
 from ._build import Request, build, fuses_by_default
 
+__all__ = ["ASTSource", "CompiledKernel", "LazyDict", "compile"]
+
 _FUNCTION_LOCAL_BYTES, _FUNCTION_REGISTERS = 3, 4  # CUfunction_attribute
 _warned: dict[Any, Any] = {}
 
@@ -104,7 +106,7 @@ class CompiledKernel(_core.Program):
             outputs["reads_addresses"],
             sum(1 << root for root in outputs["narrow"]),
         )
-        self.name: str = request.function.__name__
+        self.name: str = request.name
         self.function: int | None = None
         self._variants: dict[int, CompiledKernel] = {}
 
@@ -173,7 +175,7 @@ class CompiledKernel(_core.Program):
         return self._assembled.cubin
 
     @property
-    def assembler_log(self) -> str:
+    def _assembler_log(self) -> str:
         return self._assembled.log
 
     @cached_property
@@ -332,7 +334,7 @@ class ASTSource:
         return "value", prefix + _dtypes.NAMES[element], multiple
 
 
-def _source_of(request: Request) -> ASTSource:
+def _source_of(request: Request, least_multiple: int = 16) -> ASTSource:
     """The opposite of `ASTSource._describe`. As in Triton, an integer that is 1 counts as a constant."""
     constants, attrs = {}, {}
 
@@ -344,7 +346,7 @@ def _source_of(request: Request) -> ASTSource:
         if form == "descriptor":
             return f"tensordesc<{first[1].removeprefix('*')}{list(rest[2])}>"
         if form == "value":
-            attrs[path] = [["tt.divisibility", 16]] * (rest[0] >= 16)
+            attrs[path] = [["tt.divisibility", rest[0]]] * (rest[0] >= least_multiple)
             return first
         constants[path] = 1 if form == "one" else first
         return "constexpr"

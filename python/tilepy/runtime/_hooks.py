@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import _core
@@ -98,11 +98,12 @@ def _enter_launch(kernel: CompiledKernel, grid: Any, stream: object, arguments: 
     return lambda: call("launch_exit_hook")
 
 
-def tell_of_compiling(name: str, request: Request, warmup: bool) -> bool:
-    """What the hook of that name, if there is one, answers."""
+def tell_of_compiling(name: str, request: Request, given: Mapping[str, Any], warmup: bool) -> bool:
+    """What the hook of that name, if there is one, answers. `given` has the options that the launch named."""
     if not _is_set(name):
         return False
     from ..compiler.compiler import _source_of
+    from ._preloading import text_of
 
     function, source = request.function, _source_of(request)
     options = request.options._asdict()
@@ -110,6 +111,7 @@ def tell_of_compiling(name: str, request: Request, warmup: bool) -> bool:
     key = repr((request.target, source.signature, source.constants, source.attrs, options))
     device = 0 if request.on_cpu else driver.active.get_current_device()
     facts = {"key": key, "signature": source.signature, "constants": source.constants, "configs": [source.attrs]}
+    facts["specialization_data"] = text_of(request, given)
     answer = current[name](
         key=key,
         repr=f"{function.__qualname__}[num_warps={options['num_warps']}, num_stages={options['num_stages']}]({types})",

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import ast
 import copy
+import os
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial, update_wrapper
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 from weakref import WeakSet
 
 from .. import _arguments, _core, _source
-from .._absent import Absent
 from ..backends.compiler import GPUTarget, _name_of
 from . import _hooks
 from ._async_compile import active_mode
@@ -42,6 +43,11 @@ __all__ = [
 T = TypeVar("T")
 _with_grid = _core.with_grid
 _compiled_kernels: WeakSet[JITFunction[Any]] = WeakSet()
+_warned: dict[Any, Any] = {}
+_NOT_INTERPRETED = (
+    "tilepy has no interpreter, so kernels that are given GPU tensors run on the GPU. Given host arrays, they run on "
+    "the CPU; TILEPY_CHECK=1 finds accesses out of bounds and races on either"
+)
 
 
 def _forget_all() -> None:
@@ -107,7 +113,6 @@ class JITFunction(_core.RunsKernel, KernelInterface[T]):
     """A function that is compiled when it is launched, or when a kernel calls it."""
 
     fn: Any
-    preload = Absent("JITFunction.preload", "call warmup, or load a bundle from `tilepy export`")
 
     def __init__(
         self,
@@ -189,6 +194,12 @@ class JITFunction(_core.RunsKernel, KernelInterface[T]):
         job = partial(self.run, *self._with_mocks(args), grid=grid, warmup=True, **kwargs)
         return mode._submit(job) if (mode := active_mode.get()) else job()
 
+    def preload(self, specialization_data: str) -> Any:
+        """`warmup` for the launch that a compile hook's `compile["specialization_data"]` records."""
+        from ._preloading import launch_of
+
+        return self.warmup(**launch_of(self, specialization_data))
+
     def _with_mocks(self, args: tuple[Any, ...]) -> list[Any]:
         return [value if at in self.constexprs else MockTensor.wrap_dtype(value) for at, value in enumerate(args)]
 
@@ -197,10 +208,12 @@ class JITFunction(_core.RunsKernel, KernelInterface[T]):
     ) -> CompiledKernel | None:
         """The dispatcher calls this for a key that is new, or whose kernel is stale. None drops the launch."""
         request = self._request_for(self._describe(key, constants), target, simulated, options)
-        if _hooks.tell_of_compiling("jit_cache_hook", request, warmup):
+        if _hooks.tell_of_compiling("jit_cache_hook", request, options, warmup):
             return None
+        if not (simulated or request.on_cpu or warmup) and os.environ.get("TRITON_INTERPRET") == "1":
+            warnings.warn_explicit(_NOT_INTERPRETED, RuntimeWarning, "TRITON_INTERPRET", 1, registry=_warned)
         kernel = self._build(request)
-        _hooks.tell_of_compiling("jit_post_compile_hook", request, warmup)
+        _hooks.tell_of_compiling("jit_post_compile_hook", request, options, warmup)
         return kernel
 
     def _describe(self, key: bytes, constants: dict[Any, Any]) -> list[_arguments.Description]:
@@ -223,7 +236,21 @@ class JITFunction(_core.RunsKernel, KernelInterface[T]):
 
         given = {name: value for name, value in options.items() if name in Options._fields and value is not None}
         chosen = checked_options({"debug": bool(self.debug)} | given, target)
-        return Request(self, tuple(descriptions), target, chosen, _core.disabled_features(), simulated)
+        request = Request(
+            self, self.__name__, tuple(descriptions), target, chosen, _core.disabled_features(), simulated
+        )
+        renames = self._repr or type(self).repr is not JITFunction.repr
+        return request._replace(name=self._name_for(request)) if renames else request
+
+    def _name_for(self, request: Request) -> str:
+        from ..compiler.compiler import _source_of
+
+        source = _source_of(request)
+        constants = {self.arg_names[path[0]]: value for path, value in source.constants.items() if len(path) == 1}
+        given = self.repr(SimpleNamespace(signature=source.signature, constants=constants))
+        if not isinstance(given, str) or not (name := given.rpartition(".")[2]) or not name.isprintable():
+            raise ValueError(f"the repr of {self.__name__} must return a name, not {given!r}")
+        return name
 
     def _declared_as(self, descriptions: list[_arguments.Description]) -> JITFunction[T]:
         """A copy whose parameters have these types, so that launches take their arguments as the signature says."""
@@ -314,7 +341,7 @@ def jit(
 
     Code is specialized on whether each integer is 1, and on the power of two up to 16 that divides it or an address.
     `do_not_specialize` names the parameters for which neither is done; `do_not_specialize_on_alignment`, the second.
-    `debug` turns asserts on.
+    `debug` turns asserts on. `repr(specialization)` names each compiled kernel, by its `signature` and `constants`.
     """
     if unknown:
         raise TypeError(f"jit() got an unexpected keyword argument {next(iter(unknown))!r}")
