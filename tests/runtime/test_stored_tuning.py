@@ -97,6 +97,28 @@ def test_format_1_still_opens(folder, monkeypatch):
     assert tuning.stored and tuning.trials[0].config.kwargs == {"B": 8} and tuning.trials[0].milliseconds == 0.25
 
 
+def tune_a_declared_space():
+    text = """
+        SCALE = 0.5
+        @tilepy.autotune(key=["n", "KIND"], buckets={"n": tilepy.next_power_of_2})
+        @tilepy.jit
+        def declared(x, n, KIND: tl.constexpr, B: tl.tunable(4, 8), T: tl.tunable(tl.float16, tl.float32)):
+            tl.store(x + tl.arange(0, B), tl.full((B,), n * SCALE, T))
+    """
+    kernel = tilepy.from_source(text, "declared")
+    kernel[(1,)](dev(np.zeros(8, np.float32)), 5, "plain", num_stages=2)
+    return kernel.tuning_report().tunings[0]
+
+
+@pytest.mark.skipif(not SIMULATED, reason="the file is for the simulator")
+def test_format_1_of_a_declared_space_still_opens(folder, monkeypatch):
+    """A file is found by its candidates, so the counts of warps that are searched by default are part of the format."""
+    monkeypatch.setenv("TILEPY_SIMULATE", "sm_90")
+    shutil.copytree(Path(__file__).with_name("tuning_format_1"), folder)
+    tuning = tune_a_declared_space()
+    assert tuning.stored and tuning.key == (8, "plain", "num_stages", 2, "float32") and len(tuning.trials) == 20
+
+
 def test_a_second_process_neither_compiles_nor_times(tmp_path):
     script = """
         import sys, numpy as np, tilepy, tilepy.language as tl
