@@ -149,6 +149,8 @@ static void clear(const Barriers *b, Pending pending, bool fence) {
  * so that what came before it costs one barrier and not one a trip; among themselves they are ordered inside it. */
 static void order_before(Barriers *b, Op *op, Pending pending) {
     Span own = b->sites_of[op->id];
+    if (own.first == own.last)
+        return;
     bool meets = false, fence = false;
     for (int j = 0; j < b->sites.count; j++) {
         if (!pending[j] || (op->region_count && ir_contains(op, b->sites.at[j].op)))
