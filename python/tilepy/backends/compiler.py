@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+__all__ = ["GPUTarget"]
+
 
 class GPUTarget(NamedTuple):
     """Such as `GPUTarget("cuda", 90, 32)`, `GPUTarget("hip", "gfx942", 64)` or `GPUTarget("cpu", "avx2", 32)`."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from ..errors import TritonError
 
+__all__ = ["CompilationError", "CompileTimeAssertionFailure", "TritonError", "UnsupportedLanguageConstruct"]
+
 
 class CompilationError(TritonError):
     """The kernel is wrong. `filename` and `lineno` say where, `error_message` why; the text shows the callers too."""

@@ -4,6 +4,26 @@ from __future__ import annotations
 
 from ._declare import Tile, primitive
 
+__all__ = [
+    "abs",
+    "ceil",
+    "cos",
+    "div_rn",
+    "erf",
+    "exp",
+    "exp2",
+    "fdiv",
+    "floor",
+    "fma",
+    "log",
+    "log2",
+    "rsqrt",
+    "sin",
+    "sqrt",
+    "sqrt_rn",
+    "umulhi",
+]
+
 
 @primitive
 def abs(x: Tile) -> Tile:

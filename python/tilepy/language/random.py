@@ -10,6 +10,20 @@ from ._shapes import to_tensor
 from ._types import get_int_dtype, uint32, uint64
 from .math import cos, log, sin, sqrt, umulhi
 
+__all__ = [
+    "N_ROUNDS_DEFAULT",
+    "pair_uniform_to_normal",
+    "philox",
+    "philox_impl",
+    "rand",
+    "rand4x",
+    "randint",
+    "randint4x",
+    "randn",
+    "randn4x",
+    "uint_to_uniform_float",
+]
+
 N_ROUNDS_DEFAULT = 10
 # By word size: the two multipliers, and the two steps of the key.
 _PHILOX = {

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from .. import _cache
 
+__all__ = ["CacheManager", "FileCacheManager", "get_cache_manager"]
+
 
 def _write_atomically(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)

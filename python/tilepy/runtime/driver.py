@@ -15,6 +15,8 @@ from .. import _core, _cuda, _hip
 from .._absent import Absent
 from ..backends.compiler import GPUTarget, _target_named
 
+__all__ = ["DriverConfig", "driver"]
+
 _L2_FILLER_BYTES = 256 << 20
 _ATTRIBUTES = {  # CUdevice_attribute
     "max_shared_mem": 97,

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from ..errors import TritonError
 
+__all__ = ["AutotunerError", "CheckError", "InterpreterError", "OutOfResources", "PTXASError", "TritonError"]
+
 
 class InterpreterError(TritonError):
     """A kernel faulted while it ran on the host, as in the simulator."""

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+__all__ = ["TensorDescriptor"]
+
 
 @dataclass
 class TensorDescriptor:
