@@ -18,6 +18,7 @@ void pass_pad(Compile *c);
 bool combining_identity(const Region *region, int64_t *bits);
 void pass_exits(Compile *c);
 void pass_signals(Compile *c);
+void pass_polls(Compile *c);
 void pass_combine(Compile *c);
 void pass_unroll(Compile *c);
 /* Unrolls one loop as its FOR_UNROLL says. Returns the loop of whole rounds; or NULL, and a remark says why. */

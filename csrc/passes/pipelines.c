@@ -17,6 +17,7 @@ static const Pass tile_passes[] = {
     {"exits", pass_exits},
     {"simplify", pass_simplify},
     {"signals", pass_signals},
+    {"polls", pass_polls},
     {"cse", pass_cse},
     {"dce", pass_dce},
     {"combine", pass_combine},

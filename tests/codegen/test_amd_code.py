@@ -349,6 +349,32 @@ def test_a_load_with_cg_passes_the_first_cache(name, bits):
     assert re.search(f"buffer_load.* {bits}\n", listing)
 
 
+@tilepy.jit
+def wait_for(flags, x, y, WIDTH: tl.constexpr):
+    at, done = tl.arange(0, WIDTH) if WIDTH else 0, False
+    while not done:
+        tl.store(y + tl.arange(0, 64), tl.load(x + tl.arange(0, 64), cache_modifier=".cg"))
+        found = tl.load(flags + at, cache_modifier=".cg")
+        if (tl.min(found) if WIDTH else found) != 0:
+            done = True
+
+
+@tilepy.jit
+def spin(flag):
+    while tl.load(flag, cache_modifier=".cg") == 0:
+        pass
+
+
+@pytest.mark.parametrize("name, bits", [("gfx942", "sc0 sc1"), ("gfx1100", "glc dlc"), ("gfx1201", "scope:SCOPE_SYS")])
+def test_a_loop_that_polls_with_cg_loads_past_the_caches_on_each_trip(name, bits):
+    listing = spin.compile(tl.int32, target=name).asm["amdgcn"]
+    assert re.search(rf"(?s)(\.LBB\w+):.*global_load[^\n]* {bits}\n.*s_cbranch\w+ \1\n", listing)
+    for width in 0, 64:
+        listing = wait_for.compile(tl.int32, tl.float32, tl.float32, width, target=name).asm["amdgcn"]
+        assert len(re.findall(f"global_load.* {bits}\n", listing)) == 1
+        assert "buffer_load" in listing
+
+
 @pytest.mark.parametrize("name, nanoseconds", [("gfx90a", 40), ("gfx942", 10), ("gfx1100", 10)])
 def test_the_length_of_a_tick(name, nanoseconds):
     @tilepy.jit
