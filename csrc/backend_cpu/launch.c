@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "backend_cpu/team.h"
+#include "support/float_mode.h"
 
 /* In nanoseconds. */
 enum {
@@ -177,7 +178,9 @@ static void work(Team *team, int number, Pace *pace) {
     for (int axis = 0; axis < 3; axis++)
         worker.ids[3 + axis] = (int32_t)team->launch->grid[axis];
     Worker *outer = faults_watch(&worker);
+    uint64_t mode = float_mode_enter();
     run_guarded(&worker, scratch->room, pace);
+    float_mode_leave(mode);
     faults_watch(outer);
     if (!number && worker.tallies[0].named)
         slots_remember(&worker);

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "support/float_mode.h"
+
 typedef struct ArenaChunk {
     struct ArenaChunk *next;
     size_t used, size;
@@ -30,12 +32,15 @@ enum { GAP_BYTES = 0 };
 bool tp_try(Session *s, void (*work)(void *), void *data) {
     jmp_buf here;
     jmp_buf *outer = s->exit;
+    const uint64_t mode = float_mode_enter();
     s->exit = &here;
     if (setjmp(here)) {
+        float_mode_leave(mode);
         s->exit = outer;
         return false;
     }
     work(data);
+    float_mode_leave(mode);
     s->exit = outer;
     return true;
 }
