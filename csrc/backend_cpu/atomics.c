@@ -1,13 +1,15 @@
 /* Atomics. No CPU has an atomic instruction on vectors, so each runs under the lock of its page of memory, and the lock
- * is kept for as long as the op stays in that page. Those of system scope use atomic instructions as well, since
- * another process does not see the locks. */
+ * is kept for as long as the op stays in that page. Some use atomic instructions as well: those of system scope,
+ * since another process does not see the locks; and those that may be waiting for a plain store, which takes none. */
 #include "backend_cpu/cpu.h"
+#include "passes/flow.h"
 
 typedef struct Atomic {
     Cpu *k;
     const Op *op;
     Scalar scalar;
-    Reg held; /* a variable: the number of the page whose lock is held */
+    bool exchanges; /* by an atomic instruction, an element at a time */
+    Reg held;       /* a variable: the number of the page whose lock is held */
 } Atomic;
 
 static void lock(const Atomic *a, Reg address) {
@@ -71,7 +73,7 @@ static Reg update(const Atomic *a, Reg address, Reg value, Reg expected) {
     Cpu *k = a->k;
     Reg pointer = cpu_pointer(k, address);
     lock(a, address);
-    if (a->op->attr[ATTR_SCOPE] == SCOPE_SYS)
+    if (a->exchanges)
         return update_by_exchange(a, pointer, value, expected);
     Reg old = cpu_load(k, a->scalar, cpu_lanes(value), pointer);
     cpu_store(k, updated(a, old, value, expected), pointer);
@@ -96,7 +98,7 @@ static Reg update_vector(const Atomic *a, const Place *place, Reg consecutive) {
     Reg expected = a->op->code == OP_CAS ? cpu_evaluate_lanes(k, a->op->operands[ACCESS_EXPECTED], place) : value;
     Reg result = cpu_variable(k, LLVMTypeOf(value));
     cpu_set(k, result, LLVMConstNull(LLVMTypeOf(value)));
-    if (LLVMIsNull(consecutive) || a->op->attr[ATTR_SCOPE] == SCOPE_SYS) {
+    if (LLVMIsNull(consecutive) || a->exchanges) {
         update_lanes(a, place, value, expected, result);
         return cpu_get(k, result);
     }
@@ -116,7 +118,8 @@ static Reg update_vector(const Atomic *a, const Place *place, Reg consecutive) {
 void cpu_lower_atomic(Cpu *k, Op *op) {
     Emit *e = k->e;
     Value *result = op->results[0];
-    Atomic a = {k, op, result->type->scalar, cpu_variable(k, e->i64)};
+    bool may_poll = k->users[result->id].count && flow_enclosing_loop(op);
+    Atomic a = {k, op, result->type->scalar, may_poll || op->attr[ATTR_SCOPE] == SCOPE_SYS, cpu_variable(k, e->i64)};
     Rows rows = cpu_rows_of(k, op);
     bool keeps = result->type->rank && k->users[result->id].count;
     Tile *tile = keeps ? cpu_define_tile(k, result, &rows.order, NULL) : NULL;

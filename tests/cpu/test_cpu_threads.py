@@ -234,3 +234,37 @@ def test_the_disk_cache_is_keyed_on_the_instruction_set(tmp_path):
     levels = [LEVELS[0], LEVELS[0], "baseline"]
     found = [run_script(tmp_path, text, TILEPY_CACHE_DIR=os.fspath(tmp_path), TILEPY_CPU=level) for level in levels]
     assert found == [["True", "1"], ["True", "0"], ["True", str(int(len(LEVELS) > 1))]]
+
+
+@tilepy.jit
+def poll(flags, HOW: tl.constexpr):
+    if HOW == "cas":
+        return tl.atomic_cas(flags, -1, -1)
+    elif HOW == "add":
+        return tl.atomic_add(flags, 0)
+    else:
+        return tl.min(tl.atomic_max(flags + tl.arange(0, 16), 0))
+
+
+@pytest.mark.parametrize("how", ["cas", "add", "tile"])
+def test_an_atomic_that_polls_undoes_no_plain_store(how, monkeypatch):
+    monkeypatch.setenv("TILEPY_NUM_THREADS", "2")
+
+    @tilepy.jit
+    def kernel(flags, undone, n, HOW: tl.constexpr):
+        if tl.program_id(0) == 0:
+            while poll(flags, HOW) < n and tl.load(flags + 32, volatile=True) == 0:
+                tl.store(flags + 48, 1)
+        else:
+            while tl.load(flags + 48, volatile=True) == 0:
+                pass
+            count = 0
+            for value in range(1, n):
+                tl.store(flags, value)
+                count += tl.load(flags, volatile=True) != value
+            tl.store(undone, count)
+            tl.atomic_xchg(flags + 32, 1)
+
+    undone = np.ones(1, np.int32)
+    kernel[(2,)](np.zeros(64, np.int32), undone, 30_000_000, how)
+    assert undone[0] == 0
