@@ -1,4 +1,8 @@
-"""Run Liger-Kernel and flash-linear-attention, unmodified, on tilepy and Triton; compare results and times."""
+"""Run libraries' kernels, unmodified, on tilepy and Triton; compare results and times.
+
+By default, Liger-Kernel and flash-linear-attention. `--only '^(vllm|sglang|sage)'` needs those wheels unpacked on
+PYTHONPATH, without their dependencies.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +25,7 @@ from typing import Any
 
 import cases_fla  # noqa: F401
 import cases_liger  # noqa: F401
+import cases_serving  # noqa: F401
 import worker
 from bench import CASES, distance
 
@@ -155,7 +160,7 @@ def main() -> int:
     parser.add_argument("--impl", nargs="+", choices=["tilepy", "triton"], default=["tilepy", "triton"])
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--tiny", action="store_true", help="small sizes; --device cpu implies it")
-    parser.add_argument("--only", default="", help="regular expression on case names")
+    parser.add_argument("--only", default="^(liger|fla)", help="regular expression on case names")
     parser.add_argument("--configs", type=int, default=1, help="autotuning configs kept for a kernel; 0 keeps all")
     parser.add_argument("--keep", type=Path, help="folder for Triton's results; cases found there are not run again")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))

@@ -11,6 +11,7 @@ import importlib.util
 import logging
 import math
 import os
+import re
 import statistics
 import sys
 import time
@@ -22,6 +23,7 @@ from pathlib import Path
 from typing import Any
 
 import no_gpu
+import servers
 import torch
 from bench import Bench, forward_and_backward, sketch
 
@@ -70,8 +72,9 @@ class Worker:
             no_gpu.prepare(impl)
         self.module = importlib.import_module(impl)
         if impl == "tilepy":
-            self.module.compat.install("liger_kernel", "fla")
+            self.module.compat.install("liger_kernel", "fla", "sageattention", *servers.PACKAGES)
             self.forbid_triton()
+        servers.install(impl)
         if args.configs:
             limit_tuning(self.module, args.configs)
         if args.device == "cpu":
@@ -147,7 +150,7 @@ def describe(error: BaseException, verbose: bool) -> str:
     if verbose:
         return "".join(traceback.format_exception(error))
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [f for f in frames if "/fla/" in f.filename or "/liger_kernel/" in f.filename] or frames
+    theirs = [f for f in frames if re.search("/(fla|liger_kernel|vllm|sglang|sageattention)/", f.filename)] or frames
     text = " | ".join(line.strip() for line in str(error).splitlines() if line.strip(" ^"))
     return f"{type(error).__name__} at {Path(theirs[-1].filename).name}:{theirs[-1].lineno}: {text[:400]}"
 
