@@ -3,7 +3,8 @@
  * 1. products that need no other start together, at the first of them;
  * 2. the last product, if it only accumulates, is delayed by a trip: it starts right after those of the next trip, and
  *    runs during their arithmetic. The first trip is peeled, and the last product follows the loop.
- * Each is done only if the tiles then in flight fit in registers. Needs roles, so that no address has to move. */
+ * Each is done only if the tiles then in flight fit in registers. Needs roles, so that no address has to move; and
+ * stages, as only then each load has a ring to itself and the producer can be ahead of waits that change places. */
 #include "ir/layout.h"
 #include "passes/dots.h"
 #include "passes/flow.h"
@@ -33,22 +34,11 @@ static bool is_handle_op(const Op *op) {
            (op->code == OP_TRANS && op->results[0]->type->shared);
 }
 
-/* Loads that share a ring arrive in the order in which they were written, so their waits must stay in it. */
-static bool is_queued(const Overlap *o, const Op *wait) {
-    if (wait->code != OP_RING_WAIT)
-        return false;
-    FOR_OPS_DEEP (op, o->loop)
-        if (op != wait && op->code == OP_RING_WAIT && op->operands[0] == wait->operands[0])
-            return true;
-    return false;
-}
-
 /* Whether the value is there when a trip starts, or needs only a wait for a ring. */
 static bool is_ready(const Overlap *o, const Value *value) {
     if (!value->op || value->op->parent != o->body)
         return true;
-    bool moves = o->last_leading && !flow_comes_before(value->op, o->last_leading);
-    bool ready = is_handle_op(value->op) && !(moves && is_queued(o, value->op));
+    bool ready = is_handle_op(value->op);
     for (int i = 0; ready && i < value->op->operand_count; i++)
         ready = is_ready(o, value->op->operands[i]);
     return ready;
@@ -145,7 +135,7 @@ static bool plan_delay(Overlap *o) {
             o->late[op->id] = true;
     FOR_OPS (op, o->body)
         for (int i = 0; o->late[op->id] && i < op->operand_count; i++)
-            if (is_queued(o, op) || !note_crossing(o, op->operands[i]))
+            if (!note_crossing(o, op->operands[i]))
                 return false;
     return o->registers <= REGISTER_BUDGET;
 }
@@ -265,8 +255,8 @@ void pass_overlap(Compile *c) {
         return;
     OpList loops = {0};
     FOR_OPS_DEEP (op, roles)
-        if (flow_is_plain_loop(op) && flow_contains(op, OP_MMA) && !flow_contains(op, OP_FOR) &&
-            !flow_contains(op, OP_LOOP))
+        if (flow_is_plain_loop(op) && flow_contains(op, OP_MMA) && loop_stages(c, op) > 1 &&
+            !flow_contains(op, OP_FOR) && !flow_contains(op, OP_LOOP))
             PUSH(&c->s, loops, op);
     for (int i = 0; i < loops.count; i++)
         overlap_loop(c, loops.at[i]);

@@ -54,6 +54,8 @@ static void pass_through(Compile *c, Op *wait, Value *value, const OpList *users
                 users->at[u]->operands[i] = finished;
 }
 
+/* The barrier pass then knows that they are read until here. After the loop `outside`, a slot's buffer stands for it.
+ */
 static void add_handles(Compile *c, Op *wait, const Op *mma, const Op *outside) {
     for (int side = 0; side < 2; side++) {
         Value *handle = mma->operands[side];
@@ -61,7 +63,9 @@ static void add_handles(Compile *c, Op *wait, const Op *mma, const Op *outside) 
             continue;
         while (handle->op->code == OP_TRANS)
             handle = handle->op->operands[0];
-        if (!(outside && ir_defined_in(outside, handle)) && !reads(wait, handle))
+        if (outside && ir_defined_in(outside, handle))
+            handle = shared_allocation(handle)->results[0];
+        if (!reads(wait, handle))
             ir_add_operand(c, wait, handle);
     }
 }
@@ -82,12 +86,30 @@ static Op *wait_for(const Waits *w, Op *before, OpList *running, int count) {
     return wait;
 }
 
+/* The ring_wait that gave the slot which the mma reads on this side, or NULL. */
+static const Op *slot_source(const Op *mma, int side) {
+    const Value *handle = mma->operands[side];
+    while (value_from(handle, OP_TRANS) && handle->type->shared)
+        handle = handle->op->operands[0];
+    return value_from(handle, OP_SHARED_SLOT) ? handle->op->operands[1]->op : NULL;
+}
+
+/* Whether the op waits for a later slot of a ring that the mma reads. That may be the very slot, filled again. */
+static bool queues_behind(const Op *op, const Op *mma) {
+    for (int side = 0; op->code == OP_RING_WAIT && side < 2; side++) {
+        const Op *source = slot_source(mma, side);
+        if (source && source != op && source->operands[0] == op->operands[0])
+            return true;
+    }
+    return false;
+}
+
 static int needed_by(const Waits *w, const Op *op, const OpList *running) {
     bool branches = (op->region_count && !op_is(op, PURE)) || op->code == OP_PRINT || op->code == OP_ASSERT;
     int needed = branches ? running->count : 0;
     for (int i = needed; i < running->count; i++) {
         const Value *result = running->at[i]->results[0];
-        if (reads(op, result) && !only_accumulates(w, result, op->parent))
+        if ((reads(op, result) && !only_accumulates(w, result, op->parent)) || queues_behind(op, running->at[i]))
             needed = i + 1;
     }
     /* An mma that is awaited must not be followed by a running one in the same registers. */
@@ -111,6 +133,9 @@ static bool may_outlast_trip(const Waits *w, const Op *mma, const OpList *runnin
         if (ir_defined_in(body->owner, operand) && shared_allocation(operand)->attr[ALLOC_SLOTS] == 1)
             return false;
     }
+    FOR_OPS_DEEP (op, body->owner)
+        if (queues_behind(op, mma))
+            return false;
     if (is_chained(w, mma, running))
         return true;
     for (int i = 0; i < body->last->operand_count; i++)
@@ -137,11 +162,9 @@ static void carry_over(Waits *w, Op *loop, const OpList *running, Op *first_wait
     for (int j = 0; j < running->count; j++) {
         add_handles(c, last_wait, running->at[j], loop);
         for (int side = 0; side < 2; side++) {
-            const Value *handle = running->at[j]->operands[side];
-            while (value_from(handle, OP_TRANS) && handle->type->shared)
-                handle = handle->op->operands[0];
-            if (value_from(handle, OP_SHARED_SLOT) && handle->op->parent == body)
-                w->release_after[handle->op->operands[1]->id] = first_wait;
+            const Op *source = slot_source(running->at[j], side);
+            if (source && source->parent == body)
+                w->release_after[source->results[0]->id] = first_wait;
         }
     }
 }

@@ -199,3 +199,25 @@ def test_an_operand_that_is_written_after_the_loop_is_still_copied_ahead(from_ta
     np.testing.assert_array_equal(host(weights)[:64], x.astype(np.float32) @ before)
     assert not any("[" in line for line in re.findall(r"%\d+: (\S+).* = load", compiled.asm["ttgir"]))
     assert all("slots=3" in ring for ring in ops(compiled, "ring_alloc"))
+
+
+def products_in_a_row(a, b, out, trips, K: tl.constexpr, COUNT: tl.constexpr, REPEATS: tl.constexpr):
+    i, depth = tl.arange(0, 64), tl.arange(0, K)
+    square = i[:, None] * 64 + i[None, :]
+    total = tl.zeros((64, 64), tl.float32)
+    for trip in range(trips):
+        total = tl.dot(tl.load(a + trip * 4096 + square), tl.load(b + trip * 4096 + square), total)
+    for repeat in tl.range(REPEATS, num_stages=1):
+        for at in tl.static_range(COUNT):
+            x = tl.load(a + (repeat + at) * 4096 + i[:, None] * 64 + depth[None, :])
+            total = tl.dot(x, tl.load(b + (repeat + at) * 4096 + depth[:, None] * 64 + i[None, :]), total)
+    tl.store(out + square, total)
+
+
+@pytest.mark.parametrize("depth, count, repeats", [(32, 3, 1), (64, 5, 1), (32, 2, 3), (64, 3, 3)])
+def test_running_products_hold_no_slot_that_the_next_load_needs(depth, count, repeats):
+    a, b, out = small(6, 64, 64), small(6, 64, 64, seed=1), dev(np.zeros((64, 64), np.float32))
+    launch(products_in_a_row, (1,), dev(a), dev(b), out, 3, depth, count, repeats)
+    short = a[:, :, :depth].astype(np.float32) @ b[:, :depth]
+    expected = (a[:3].astype(np.float32) @ b[:3]).sum(0) + sum(short[at : at + count].sum(0) for at in range(repeats))
+    np.testing.assert_array_equal(host(out), expected)
