@@ -9,13 +9,14 @@ from .boxes import Boxes
 from .case import Case
 from .expressions import MAX_ELEMENTS
 from .matmul import Matmul
+from .networks import Networks
 from .rows import Rows
 from .views import Views
 from .wordings import Wordings
 
 FAMILIES = {"statements": Wordings, "matmul": Matmul, "attention": Attention, "recurrence": Recurrence, "rows": Rows}
-FAMILIES |= {"boxes": Boxes, "views": Views}
-WEIGHTS = (9, 3, 2, 1, 2, 3, 1.5)
+FAMILIES |= {"boxes": Boxes, "views": Views, "networks": Networks}
+WEIGHTS = (9, 3, 2, 1, 2, 3, 1.5, 3)
 TARGETS = {"sm_90": 14, "sm_80": 3, "sm_89": 1, "sm_100": 1, "sm_120": 1}
 RARE_OPTIONS = ({"maxnreg": 128}, {"enable_fp_fusion": False}, {"launch_pdl": True})
 FEATURES = [name for name in _core.FEATURES if name != "barriers"]

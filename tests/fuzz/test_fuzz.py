@@ -16,6 +16,7 @@ from .worker import Worker
 
 REGRESSIONS = read_cases(Path(__file__).with_name("regressions.txt").read_text())
 SLICE = {"statements": 120, "matmul": 50, "boxes": 50, "attention": 25, "recurrence": 20, "rows": 25, "views": 40}
+SLICE["networks"] = 40
 # By default each case has a simulated GPU of its own choice.
 FORCED = {"sm_90": None, "mock": "cuda"}.get(TARGET, TARGET)
 
