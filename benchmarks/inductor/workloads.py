@@ -153,13 +153,13 @@ def resnet_nchw() -> Call:
 
 @workload()
 def convnext() -> Call:
-    return vision("convnext").CNBlock(192, 0.1, 0.1).to(BF16), leaf(64, 192, 28, 28)
+    return vision("convnext").CNBlock(192, 0.1, 0.0).to(BF16), leaf(64, 192, 28, 28)
 
 
 @workload()
 def efficientnet() -> Call:
     module = vision("efficientnet")
-    block = module.MBConv(module.MBConvConfig(6, 5, 1, 80, 80, 1), 0.1, torch.nn.BatchNorm2d)
+    block = module.MBConv(module.MBConvConfig(6, 5, 1, 80, 80, 1), 0.0, torch.nn.BatchNorm2d)
     return block.to(FP16), leaf(128, 80, 14, 14, dtype=FP16)
 
 

@@ -41,13 +41,23 @@ class Nothing:
     __ror__ = __getitem__ = __or__
 
 
+class Denial(Nothing):
+    """Its result can be passed to a kernel."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> bool:
+        return False
+
+
 _NOTHING = Nothing()
 _VALUES = {"HAS_TRITON": True, "PAD_SLOT_ID": -1, "NULL_BLOCK_ID": 0, "NONE": 0, "autotune_cache_kwargs": {}}
 _VALUES |= {  # the card is an H100
     "device_type": "cuda",
     "major": 9,
+    "is_sm90": True,
     "num_sms": 132,
     "has_device_capability": lambda capability: capability <= ((9, 0) if isinstance(capability, tuple) else 90),
+    "is_device_capability": lambda capability: capability in (90, (9, 0)),
+    "is_device_capability_family": lambda capability: capability == 90,
     "is_sm": lambda major, minor=0: (major, minor) == (9, 0),
     "is_sm_at_least": lambda major, minor=0: (major, minor) <= (9, 0),
     "enable_swap_ab": lambda rows, columns: rows < 64 <= columns,
@@ -55,14 +65,14 @@ _VALUES |= {  # the card is an H100
 _RESULTS = {"is_cuda": True, "is_cuda_alike": True, "fp8_dtype": torch.float8_e4m3fn}
 _RESULTS |= {"get_max_shared_memory_bytes": SHARED_BYTES, "num_compute_units": 132, "get_device_core_count": 132}
 _RESULTS |= dict.fromkeys(("get_device_name", "get_device_name_as_file_name"), "H100")
-_RESULTS |= dict.fromkeys(("is_arch_support_pdl", "resolve_moe_use_td"), False)
+_RESULTS |= dict.fromkeys(("resolve_moe_use_td", "use_tensor_descriptor"), False)
 _LANGUAGE = {"triton": "triton", "tl": "triton.language", "tldevice": "triton.language.extra.libdevice"}
 
 
 def answer(name: str) -> Any:
     if name in _RESULTS:
         return lambda *_, **__: _RESULTS[name]
-    return _VALUES.get(name, _NOTHING)
+    return _VALUES.get(name, Denial() if name.startswith("is_") else _NOTHING)
 
 
 class Finder:
