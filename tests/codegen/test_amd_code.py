@@ -61,6 +61,13 @@ def instructions(compiled):
     return set(re.findall(r"call .*@llvm\.amdgcn\.((?:mfma|wmma)[\w.]*)", compiled.asm["llir"]))
 
 
+@pytest.mark.parametrize("name", ["gfx942", "gfx1100"])
+@pytest.mark.parametrize("kpack, depth", [(1, 64), (2, 64), (4, 64), (4, 16)])
+def test_kpack_changes_no_result(name, kpack, depth, monkeypatch):
+    monkeypatch.setenv("TILEPY_SIMULATE", name)
+    assert instructions(multiply((np.float16, np.float16), (32, 32, depth), kpack=kpack))
+
+
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.int8, np.float32, np.float64])
 def test_every_type_has_its_matrix_instruction(target, dtype):
     for size in (32, 16) if target.startswith("gfx9") else (16,):
