@@ -1,8 +1,9 @@
 /* Loads and stores, row by row.
  *
  * A whole row, consecutive and unmasked, needs no work of its own: a store computes straight into memory, and a load is
- * borrowed, which is to say read where it is. Any other row goes through scratch memory and a second, small loop that
- * handles masks and addresses. So arithmetic is compiled once, and its loops test no masks. */
+ * borrowed, which is to say read where it is. So is a long one up to its mask's edge. Any other row goes through
+ * scratch memory and a second, small loop that handles masks and addresses. So arithmetic is compiled once, and its
+ * loops test no masks. */
 #ifndef TP_BACKEND_CPU_ACCESS_H
 #define TP_BACKEND_CPU_ACCESS_H
 

@@ -43,6 +43,7 @@ typedef struct Tile {
     Order order;
     Buffer *buffer;
     Reg borrowed; /* if not NULL, where the elements are: in the buffer, or still in the memory that a load names */
+    Reg edge;     /* if not NULL, only so many bytes are there, a multiple of any vector's; the buffer has the rest */
     /* If not NULL, the address of each row, which is the first `row_bits` of the order; that may be borrowed too. */
     const struct Tile *rows;
     int row_bits;

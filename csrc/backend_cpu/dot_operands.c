@@ -85,10 +85,11 @@ void dot_arrange_left(Dot *d) {
     Order by_columns = cpu_order_first(&by_rows, type_axis_mask(left->type, left->type->rank - 2));
     Tile source;
     cpu_as_tile(k, left, &source);
-    bool transposed = !s->word_bits && !source.rows && cpu_same_order(&source.order, &by_columns, by_rows.bits);
+    bool in_one_piece = !source.rows && !source.edge;
+    bool transposed = !s->word_bits && in_one_piece && cpu_same_order(&source.order, &by_columns, by_rows.bits);
     bool rows_serve = source.row_bits >= s->depth_bits && !kept && s->column_bits - s->panel_bits < MANY_PANELS_BITS;
     bool serves =
-        transposed || ((!source.rows || rows_serve) && cpu_same_order(&source.order, &by_rows, s->depth_bits));
+        transposed || ((in_one_piece || rows_serve) && cpu_same_order(&source.order, &by_rows, s->depth_bits));
     d->step_stride = (int64_t)scalar_bytes(d->sum) << (transposed ? s->row_bits : 0);
     bool moves = !serves || d->factor == TY_I8;
     d->left = moves ? room_for_left(d, serves ? &source.order : &by_rows) : source;

@@ -21,7 +21,7 @@ void cpu_lower_gather(Cpu *k, Op *op) {
     Emit *e = k->e;
     Value *source = op->operands[0], *result = op->results[0];
     const Tile *from = k->tiles[source->id];
-    if (from->rows) {
+    if (from->rows || from->edge) {
         from = cpu_new_tile(k, from->scalar, &from->order, k->now);
         cpu_fill(k, from, source);
     }

@@ -1,6 +1,8 @@
 /* Loads: which are borrowed, and where the others go. */
 #include "backend_cpu/access.h"
 
+enum { PARTLY_BORROWED_BITS = 9 };
+
 static bool may_change_memory(const Op *op) {
     return op && (op_is(op, WRITES) || op->code == OP_BARRIER || (op->code == OP_LOAD && op->attr[ATTR_VOLATILE]));
 }
@@ -21,6 +23,13 @@ static bool may_borrow(Cpu *k, const Rows *rows, const Tile *tile) {
     Rows written = cpu_rows_of(k, reader);
     return !has_rows && reader->code == OP_STORE && written.consecutive && written.bits == written.order.bits &&
            !usage->is_address;
+}
+
+/* Whether a long row stays in memory up to its mask's edge. A dot would have to copy it in any case. */
+static bool may_borrow_part(const Access *a) {
+    const Value *result = a->op->results[0];
+    return a->rows.bits == a->rows.order.bits && a->rows.bits >= PARTLY_BORROWED_BITS &&
+           cpu_rows_are_long_and_masked(a) && !a->k->usage[result->id].feeds_dot && !a->k->serves[a->op->id];
 }
 
 static void copy_whole_row(const Access *a, Reg ahead) {
@@ -44,13 +53,18 @@ static void repeat_element(const Access *a) {
     cpu_end_loop(k);
 }
 
-/* Of a long row whose mask ends somewhere, the vectors before that are copied, and those after it get the default. */
-static void load_around_edge(Access *a) {
+/* Of a long row whose mask ends somewhere, the vectors before that are copied, and those after it get the default.
+ * With `edge`, a variable for Tile.edge, most of the first kind stay where they are. */
+static void load_around_edge(Access *a, Reg edge) {
     Cpu *k = a->k;
     cpu_find_broken_vectors(a, a->consecutive);
     Tile memory = cpu_row_at(a, cpu_pointer(k, a->first));
-    Reg none = emit_i64(k->e, 0), all = emit_i64(k->e, (int64_t)1 << (a->rows.bits - a->rows.lane_bits));
-    Place place = cpu_along_row(k, &a->rows, &a->row, a->rows.lane_bits, REGS(none, a->broken[0]));
+    Reg left = emit_i64(k->e, 0), all = emit_i64(k->e, (int64_t)1 << (a->rows.bits - a->rows.lane_bits));
+    if (edge) {
+        left = with_int(k->e, LLVMAnd, a->broken[0], -(MAX_LANES >> a->rows.lane_bits));
+        cpu_set(k, edge, with_int(k->e, LLVMMul, left, scalar_bytes(a->scalar) << a->rows.lane_bits));
+    }
+    Place place = cpu_along_row(k, &a->rows, &a->row, a->rows.lane_bits, REGS(left, a->broken[0]));
     cpu_keep_loaded(a, &place, cpu_load(k, a->scalar, 1 << place.lane_bits, cpu_tile_address(k, &memory, &place)));
     cpu_end_loop(k);
     place = cpu_along_row(k, &a->rows, &a->row, a->rows.lane_bits, REGS(a->broken[1], all));
@@ -88,7 +102,10 @@ static void load_rows(Cpu *k, const Op *op, const Rows *rows, Tile *tile, const 
     bool is_stream = cpu_note_row(k, op, a.number, a.first);
     Reg ahead = borrows || (is_stream && !rows->indirect) ? NULL : cpu_row_ahead(k, op, rows, &a.row);
     Reg whole = cpu_row_is_whole(&a), start = cpu_variable(k, k->pointer);
-    cpu_set(k, start, cpu_tile_address(k, tile, &a.row));
+    Reg edge = borrows && may_borrow_part(&a) ? cpu_variable(k, k->e->i64) : NULL;
+    cpu_set(k, start, edge ? cpu_pointer(k, a.first) : cpu_tile_address(k, tile, &a.row));
+    if (edge)
+        cpu_set(k, edge, emit_i64(k->e, cpu_tile_bytes(tile)));
     Branch branch = cpu_if(k, whole, ODDS_EVEN);
     if (axis >= 0) {
         cpu_set(k, row_count, with_int(k->e, LLVMAdd, a.number, 1));
@@ -102,7 +119,7 @@ static void load_rows(Cpu *k, const Op *op, const Rows *rows, Tile *tile, const 
         copy_whole_row(&a, ahead);
     cpu_else(k, &branch);
     if (!cpu_is_true(whole) && axis < 0 && cpu_rows_are_long_and_masked(&a))
-        load_around_edge(&a);
+        load_around_edge(&a, edge);
     if (!cpu_is_true(whole))
         cpu_move_broken_row(&a);
     cpu_end_if(k, &branch);
@@ -120,6 +137,7 @@ static void load_rows(Cpu *k, const Op *op, const Rows *rows, Tile *tile, const 
     }
     if (borrows && !numbers.bits)
         tile->borrowed = cpu_get(k, start);
+    tile->edge = edge ? cpu_get(k, edge) : NULL;
 }
 
 /* The cast that is the load's only user and would be stored in any case; or NULL. */

@@ -43,14 +43,14 @@ static Reg overflows_caches(Cpu *k, const Op *store) {
 }
 
 /* Such stores need no read of the line first, if they fill it; and they have no order, so no program may see them. */
-static Reg bypasses_caches(const Access *a, Reg whole, Reg overflows) {
+static Reg bypasses_caches(const Access *a, Reg is_direct, Reg overflows) {
     Cpu *k = a->k;
     int64_t row_bytes = (int64_t)scalar_bytes(a->scalar) << a->rows.bits;
     if (row_bytes < CACHE_LINE || scalar_bytes(a->scalar) << a->rows.lane_bits < SHORTEST_BYPASS_BYTES ||
         k->roots[a->op->operands[ACCESS_POINTER]->id] & k->cached_roots)
         return emit_const(k->e, TY_I1, 0);
     Reg offset = with_int(k->e, LLVMAnd, a->first, CACHE_LINE - 1);
-    return cpu_both(k, cpu_both(k, overflows, whole), test_int(k->e, LLVMIntEQ, offset, 0));
+    return cpu_both(k, cpu_both(k, overflows, is_direct), test_int(k->e, LLVMIntEQ, offset, 0));
 }
 
 static void write_vector(Cpu *k, Reg value, Reg pointer, Reg bypasses) {
@@ -79,7 +79,8 @@ static void store_row(Access *a, const Tile *spare, Reg overflows) {
     Reg spares = spares_borrowed(a), whole = cpu_both(k, cpu_row_is_whole(a), spares);
     if (cpu_rows_are_long_and_masked(a))
         cpu_find_broken_vectors(a, cpu_both(k, a->consecutive, spares));
-    Reg bypasses = bypasses_caches(a, whole, overflows), nowhere = LLVMBuildPtrToInt(e->b, k->scratch, e->i64, "");
+    Reg bypasses = bypasses_caches(a, a->broken[0] ? test_int(e, LLVMIntNE, a->broken[0], 0) : whole, overflows),
+        nowhere = LLVMBuildPtrToInt(e->b, k->scratch, e->i64, "");
     bool is_stream = cpu_note_row(k, a->op, a->number, choose(e, bypasses, nowhere, a->first));
     Reg ahead = is_stream ? NULL : cpu_row_ahead(k, a->op, &a->rows, &a->row);
     ahead = ahead ? choose(e, bypasses, nowhere, ahead) : NULL;
@@ -91,7 +92,7 @@ static void store_row(Access *a, const Tile *spare, Reg overflows) {
     cpu_prefetch(k);
     cpu_prefetch_row(k, a->op, ahead, place.lane_bits);
     Reg value = cpu_evaluate_lanes(k, a->op->operands[ACCESS_VALUE], &place);
-    write_vector(k, value, cpu_tile_address(k, &destination, &place), bypasses);
+    write_vector(k, value, cpu_tile_address(k, &destination, &place), cpu_both(k, bypasses, direct));
     cpu_end_loop(k);
     if (cpu_is_true(whole))
         return;

@@ -89,8 +89,12 @@ void cpu_positions(const Order *order, int8_t *positions) {
         positions[order->at[i]] = (int8_t)i;
 }
 
+static Reg buffer_start(Cpu *k, const Tile *tile) {
+    return cpu_advance(k, k->scratch, emit_i64(k->e, tile->buffer->offset));
+}
+
 Reg cpu_tile_start(Cpu *k, const Tile *tile) {
-    return tile->borrowed ? tile->borrowed : cpu_advance(k, k->scratch, emit_i64(k->e, tile->buffer->offset));
+    return tile->borrowed ? tile->borrowed : buffer_start(k, tile);
 }
 
 /* The offset that the order's bits from `first` to `end` give in an array of elements of this size. */
@@ -110,7 +114,10 @@ Reg cpu_tile_address(Cpu *k, const Tile *tile, const Place *place) {
         start = cpu_pointer(k, cpu_load(k, TY_I64, 1, slot));
     }
     int end = tile->rows ? tile->row_bits : order->bits;
-    return cpu_advance(k, start, offset_of(k, order, 0, end, scalar_bytes(tile->scalar), place));
+    Reg offset = offset_of(k, order, 0, end, scalar_bytes(tile->scalar), place);
+    if (tile->edge)
+        start = choose(k->e, LLVMBuildICmp(k->e->b, LLVMIntULT, offset, tile->edge, ""), start, buffer_start(k, tile));
+    return cpu_advance(k, start, offset);
 }
 
 void cpu_write(Cpu *k, const Tile *tile, const Place *place, Reg value) {

@@ -127,6 +127,61 @@ def test_outputs_larger_than_the_caches(offset):
 
 
 @pytest.mark.usefixtures("width")
+@pytest.mark.parametrize("length", [768, 1001])
+def test_masked_rows_of_outputs_larger_than_the_caches(length):
+    @tilepy.jit
+    def kernel(src, dst, length):
+        i = tl.arange(0, 1024)
+        row = tl.program_id(0) * 1024
+        tl.store(dst + row + i, tl.load(src + row + i, i < length) + 1, i < length)
+
+    src = np.arange(4200 * 1024, dtype=np.int32).reshape(-1, 1024)
+    dst = np.frombuffer(mmap.mmap(-1, src.nbytes), np.int32).reshape(src.shape)
+    kernel[(len(src),)](src, dst, length)
+    assert_array_equal(dst, np.where(np.arange(1024) < length, src + 1, 0))
+
+
+@pytest.mark.usefixtures("width")
+@pytest.mark.parametrize("dtype", [np.int8, np.float32, np.float64])
+def test_a_row_that_is_read_in_place_up_to_its_mask_serves_every_op(dtype):
+    @tilepy.jit(do_not_specialize=["n"])
+    def kernel(src, out, n, trips):
+        i, small = tl.arange(0, 2048), tl.arange(0, 16)
+        square = small[:, None] * 128 + tl.arange(0, 128)
+        x, left = tl.load(src + i, i < n, 2), tl.load(src + square, square < n, 2)
+        y = x.to(tl.float32)
+        flipped, picked = tl.reshape(tl.trans(tl.reshape(x, (32, 64))), (2048,)), tl.gather(x, i * 5 % 2048, 0)
+        total, sums, product = tl.max(x), tl.cumsum(y), tl.zeros((16, 16), tl.float64)
+        for trip in range(trips):
+            product += tl.dot(left, tl.full((128, 16), trip, left.dtype), input_precision="ieee")
+        tl.store(out + i, flipped + picked + sums + total)
+        tl.store(out + 2048 + small, tl.max(product, 1))
+
+    src, i = np.random.default_rng(0).integers(-4, 5, 2048).astype(dtype), np.arange(2048)
+    for n in 0, 15, 64, 191, 1000, 2047, 2048:
+        out, x = np.zeros(2064), np.where(i < n, src, 2)
+        kernel[(1,)](src, out, n, 2)
+        assert_array_equal(out[:2048], x.reshape(32, 64).T.ravel() + x[i * 5 % 2048] + x.cumsum() + x.max(), f"n {n}")
+        assert_array_equal(out[2048:], x.reshape(16, 128).sum(1), f"n {n}")
+
+
+@pytest.mark.usefixtures("width")
+def test_a_masked_row_may_be_stored_over_itself():
+    @tilepy.jit(do_not_specialize=["shift", "loaded", "stored"])
+    def kernel(x, shift, loaded, stored):
+        i = tl.arange(0, 1024)
+        tl.store(x + 200 + shift + i, tl.load(x + 200 + i, i < loaded, -5) * 2, i < stored)
+
+    for shift in -100, -1, 0, 1, 100:
+        for loaded, stored in (700, 700), (300, 900), (900, 300), (1024, 70):
+            x = np.arange(1400, dtype=np.int32)
+            wanted = x.copy()
+            wanted[200 + shift :][:stored] = np.where(np.arange(1024) < loaded, x[200:1224], -5)[:stored] * 2
+            kernel[(1,)](x, shift, loaded, stored)
+            assert_array_equal(x, wanted, f"shift {shift}, {loaded} loaded, {stored} stored")
+
+
+@pytest.mark.usefixtures("width")
 def test_long_rows_whose_masks_end_anywhere():
     @tilepy.jit(do_not_specialize=["start", "n"])
     def kernel(out, start, n):
