@@ -96,12 +96,14 @@ static int64_t place(Allocation *a, int64_t staging_slots) {
     int64_t total = 0;
     for (int i = 0; i < a->areas.count && total <= INT32_MAX / 2; i++) {
         int64_t offset = 0;
-        for (int j = 0; j < i; j++) {
-            int64_t begin = areas[j].op->shared_offset, end = begin + areas[j].bytes;
-            if (areas[j].live.first <= areas[i].live.last && areas[i].live.first <= areas[j].live.last &&
-                begin < offset + areas[i].bytes && offset < end) {
-                offset = round_up(end, areas[i].alignment);
-                j = -1;
+        for (int64_t before = -1; before != offset;) {
+            before = offset;
+            for (int j = 0; j < i; j++) {
+                if (areas[j].live.first > areas[i].live.last || areas[i].live.first > areas[j].live.last)
+                    continue;
+                int64_t begin = areas[j].op->shared_offset, end = begin + areas[j].bytes;
+                if (begin < offset + areas[i].bytes && offset < end)
+                    offset = round_up(end, areas[i].alignment);
             }
         }
         areas[i].op->shared_offset = (int)offset;

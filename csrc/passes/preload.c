@@ -200,10 +200,14 @@ void pass_preload(Compile *c) {
     FOR_OPS_DEEP (op, c->kernel)
         if (flow_is_plain_loop(op) && flow_contains(op, OP_MMA) && !flow_contains(op, OP_FOR) && loop_stages(c, op) > 1)
             PUSH(&c->s, loops, op);
+    if (!loops.count)
+        return;
     const Op *last = NULL;
-    int excess = loops.count ? MAX(residency_excess_registers(c), 0) : 0;
+    int excess = MAX(residency_excess_registers(c), 0);
+    const OpList *users = ir_users(c); /* no loop holds another, so changing one leaves these true of the rest */
+    const Roots *roots = roots_find(c);
     for (int i = 0; i < loops.count; i++) {
-        Preload p = {c, loops.at[i], loops.at[i]->regions[0], ir_users(c), roots_find(c), 0, {0}, {0}};
+        Preload p = {c, loops.at[i], loops.at[i]->regions[0], users, roots, 0, {0}, {0}};
         p.written = flow_written(p.loop, p.roots, p.users);
         FOR_OPS (op, p.body)
             PUSH(&c->s, p.ops, op);
@@ -212,8 +216,8 @@ void pass_preload(Compile *c) {
             run_ahead(&p);
             last = p.loop;
         }
-        ir_resolve(c);
     }
+    ir_resolve(c);
     /* A tile that is spilled is waited for at once. More warps are the better remedy, while there may be more. */
     if (last && !residency_may_widen(c)) {
         pass_dce(c);

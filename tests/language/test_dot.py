@@ -167,3 +167,20 @@ def test_hand_padding_that_can_be_seen_is_kept():
     with np.errstate(invalid="ignore"):
         want = (np.where(live, a, 0).astype(np.float32)[:, :, None] * b).sum(1)
     check({"c": want}, setup, a=a, b=b, scratch=np.zeros((64, 64), np.float32))
+
+
+def test_loops_of_products_that_continue_one_another():
+    @tilepy.jit
+    def chained(a, b, out, n):
+        m, k = tl.arange(0, 32)[:, None], tl.arange(0, 32)[None, :]
+        total, at = tl.zeros((32, 32), tl.float32), 0
+        for _ in tl.static_range(3):
+            for _ in range(0, n, 32):
+                total = tl.dot(tl.load(a + m * 3 * n + at + k), tl.load(b + (at + m) * 32 + k), total)
+                at += 32
+        tl.store(out + m * 32 + k, total)
+
+    a, b = np.random.default_rng(0).integers(-3, 3, (2, 192 * 32)).astype(np.float16)
+    out = dev(np.zeros((32, 32), np.float32))
+    chained[(1,)](dev(a), dev(b), out, 64)
+    np.testing.assert_array_equal(host(out), a.reshape(32, 192).astype(float) @ b.reshape(192, 32))
