@@ -12,6 +12,13 @@ int access_bytes(const Op *access) {
     return scalar_bytes(access->operands[ACCESS_VALUE]->type->scalar);
 }
 
+bool access_stays_in_l1(const Op *access) {
+    if (access->code != OP_LOAD)
+        return !op_is(access, WRITES);
+    int64_t cache = access->attr[ATTR_CACHE];
+    return !access->attr[ATTR_VOLATILE] && cache != CACHE_CG && cache != CACHE_CV;
+}
+
 /* Log2 of the likely distance between neighbours on the axis that differ at all. */
 static int likely_distance(const Fact *pointer, const Type *type, int axis) {
     FOR_BITS (bit, type_axis_mask(type, axis) & ((1U << MAX_TILE_BITS) - 1))

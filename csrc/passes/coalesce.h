@@ -13,6 +13,8 @@ typedef struct Grouping {
 } Grouping;
 
 int access_bytes(const Op *access); /* of one element */
+/* Whether a second access to the same sector costs no second request to the L2 cache. */
+bool access_stays_in_l1(const Op *access);
 Grouping access_grouping(Facts *facts, const Op *access);
 /* The same, with guards added to the plan if they widen the vectors. */
 Grouping access_best_grouping(Facts *facts, const Op *access);

@@ -1,5 +1,6 @@
 #include "passes/layout_costs.h"
 
+#include "passes/coalesce.h"
 #include "passes/exchange.h"
 #include "passes/realign.h"
 
@@ -154,7 +155,7 @@ static int64_t global_cost(const Compile *c, const Op *op, const Layout *layout)
         in_sector *= distance && distance < 32 ? 2 : 1;
     }
     bool partial = vector * size * in_sector < MIN(32, type->shape[axis] * size);
-    int each = 2 + MAX(lines, sectors / 4) + (partial && op_is(op, WRITES) ? sectors / 2 : 0);
+    int each = 2 + MAX(lines, sectors / 4) + (partial && !access_stays_in_l1(op) ? sectors / 2 : 0);
     /* Narrow accesses are many, and each run takes a pointer of its own. */
     uint32_t run = (uint32_t)(MAX(op->attr[ATTR_RUN], 1) - 1) << shift;
     int pointers = vector * size < 16 ? subset_count(layout->register_mask & ~run) : 0;

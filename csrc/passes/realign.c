@@ -47,9 +47,9 @@ static bool is_made_of_bounds(Facts *facts, Value *mask, uint32_t bits, int dept
 static bool is_candidate(const Compile *c, const Op *op) {
     if (op->code != OP_LOAD && op->code != OP_STORE)
         return false;
-    int64_t bytes = access_bytes(op), cache = op->attr[ATTR_CACHE];
+    int64_t bytes = access_bytes(op);
     /* Neighbouring threads load the same vector, so the second must find it in the L1 cache. */
-    if (op->code == OP_LOAD && (op->attr[ATTR_VOLATILE] || cache == CACHE_CG || cache == CACHE_CV))
+    if (op->code == OP_LOAD && !access_stays_in_l1(op))
         return false;
     int64_t tile = type_elements(op->operands[ACCESS_VALUE]->type) * bytes;
     int64_t vectors = tile / VECTOR_BYTES >> thread_bits_in(c, op->parent);

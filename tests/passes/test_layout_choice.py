@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 from products import launch, on_gpus, ops
+from remarks import needs_nvidia
 
 import tilepy
 import tilepy.language as tl
@@ -112,3 +113,17 @@ def test_microscaled_weights_are_unpacked_where_the_tensor_cores_take_them():
     weights = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])[codes & 7] * np.where(codes & 8, -1, 1)
     np.testing.assert_array_equal(host(out), x @ (weights * 2.0 ** (scales.repeat(32, 1) - 127.0)).T)
     assert not ops(compiled, "shared_store")
+
+
+def running_total(x, out, CACHE: tl.constexpr):
+    at = tl.arange(0, 4096)
+    tl.store(out, tl.max(tl.cumsum(tl.load(x + at, cache_modifier=CACHE))))
+
+
+@needs_nvidia
+@pytest.mark.parametrize(("cache", "distance"), [("", 16), (".cg", 4096)])
+def test_a_load_that_skips_the_first_cache_takes_whole_sectors(cache, distance):
+    x, out = np.random.default_rng(0).integers(-9, 9, 4096).astype(np.float32), dev(np.zeros(1, np.float32))
+    compiled = launch(running_total, (1,), dev(x), out, cache, num_warps=8)
+    assert host(out) == x.cumsum().max()
+    assert min(map(int, re.findall(r"ld\.global.*\+(\d+)\]", compiled.asm["ptx"]))) == distance
