@@ -11,9 +11,9 @@ static int per_word(const Access *a, int count) {
     return MIN(count, MAX(4 / a->bytes, 1));
 }
 
-bool access_is_lean(const Access *a) {
+bool access_in_producer(const Access *a) {
     const Op *roles = flow_roles(a->l->c);
-    return feature_on(a->l->c, FEATURE_LEAN) && roles && ir_ancestor_in(roles->regions[0], a->op);
+    return roles && ir_ancestor_in(roles->regions[0], a->op);
 }
 
 /* PTX has no 8-bit registers. */

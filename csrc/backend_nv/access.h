@@ -20,7 +20,7 @@ int access_pack(const Access *a, int operand, int element, int count, Reg *words
 int access_pack_elements(const Access *a, int count, const Reg *elements, Reg *words);
 void access_unpack(const Access *a, int count, const Reg *words, Reg *elements);
 /* Whether a producer's threads run it, whose few warps make each instruction count. */
-bool access_is_lean(const Access *a);
+bool access_in_producer(const Access *a);
 /* One load into `words`, or store from them, of `count` elements. */
 void access_transfer(const Access *a, Place place, int count, Reg predicate, Reg *words);
 

@@ -99,7 +99,7 @@ void nv_lower_box_load(Lower *l, Op *op) {
     /* Each box takes a dozen instructions even where it is not issued, and warps that make operands have none to spare.
      */
     LLVMBasicBlockRef issued = NULL;
-    if (feature_on(l->c, FEATURE_LEAN) && op->operands[1]->op->attr[RING_COPIES] & COPIES_STORED) {
+    if (op->operands[1]->op->attr[RING_COPIES] & COPIES_STORED) {
         issued = emit_if(e, first_warp);
         lower_enter(l);
         first_warp = emit_const(e, TY_I1, 1);

@@ -23,7 +23,7 @@ static void funnel(Emit *e, const Reg words[COVERING_WORDS], Reg end, Reg shift,
 /* LLVM would compute the low bits of a loop's addresses all over again, in 32 bits. */
 static Reg low_address_bits(const Access *a, Reg pointer) {
     Emit *e = a->e;
-    if (access_is_lean(a))
+    if (access_in_producer(a))
         return emit_asm(e, "cvt.u32.u64 $0, $1;", "=r,l", e->i32, 1, &pointer, false);
     return resize(e, emit_bitcast(e, pointer, e->i64), e->i32, false);
 }
@@ -102,7 +102,7 @@ static void load_partial(const Access *a, Piece *pieces, int count) {
 }
 
 static Reg load_small(const Access *a, Place place, int bytes, Reg predicate) {
-    Reg word = LLVMConstNull(bytes == 4 || access_is_lean(a) ? a->e->i32 : a->e->i16);
+    Reg word = LLVMConstNull(bytes == 4 || access_in_producer(a) ? a->e->i32 : a->e->i16);
     place.overhangs = false;
     access_transfer(a, place, bytes / a->bytes, predicate, &word);
     return resize(a->e, word, a->e->i32, false);

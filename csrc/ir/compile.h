@@ -68,7 +68,8 @@ static inline bool target_is_amd(const Target *target) {
     X(BARRIERS, "barriers") /* not an optimisation: off only to show that the simulator notices */                     \
     X(STRIPS, "strips")     /* loops over the parts of tiles that are too large */                                     \
     X(RELOADS, "reloads")   /* such loops load again, past stores through other arguments */                           \
-    X(LEAN, "lean")         /* fewer instructions in a producer that makes operands */
+    X(REUSE, "reuse")       /* of a tile that is still in registers, in place of a second load */                      \
+    X(FENCES, "fences")     /* sums that nobody can acquire release nothing */
 
 enum {
 #define X(code, name) FEATURE_BIT_##code,
@@ -77,10 +78,11 @@ enum {
         FEATURE_COUNT
 };
 typedef enum Feature {
-#define X(code, name) FEATURE_##code = 1 << FEATURE_BIT_##code,
+#define X(code, name) FEATURE_##code = (uint64_t)1 << FEATURE_BIT_##code,
     FEATURES(X)
 #undef X
 } Feature;
+#define ALL_FEATURES (((uint64_t)1 << FEATURE_COUNT) - 1)
 
 /* What LLVM makes of the IR for an AMD GPU. Each takes a run of its code generator. */
 typedef enum Output { OUTPUT_CODE_OBJECT, OUTPUT_LISTING, OUTPUT_NONE } Output;
@@ -93,7 +95,7 @@ typedef struct Options {
     bool dependent_launch, cooperative;
     bool line_info;
     bool verify;                                               /* after every pass */
-    uint32_t disabled;                                         /* Features */
+    uint64_t disabled;                                         /* Features */
     const char *dump_folder, *assembler_path, *libdevice_path; /* each may be NULL */
     int waves_per_unit, matrix_size, k_pack;                   /* for AMD GPUs; 0: the compiler chooses */
     Output output;
@@ -125,7 +127,7 @@ struct Compile {
     struct Trace *trace; /* see trace.h */
     int stage_limit;     /* on pipeline stages, when the kernel did not fit with more; 0: none */
     int trip_limit;      /* on the trips that a producer loads for at once, likewise */
-    uint32_t retreat;    /* the Feature that a failing pass wants off */
+    uint64_t retreat;    /* the Feature that a failing pass wants off */
     int register_goal;   /* a limit that the passes chose, and that yields to spills; 0: none */
     bool again;          /* a failing pass has lowered a limit */
     bool widen;          /* a failing pass wants twice the warps */

@@ -428,7 +428,7 @@ static void read_guard(Parser *p, Plan *plan) {
     if (plan->guard_count == MAX_GUARDS)
         REFUSE(p, "a plan has at most %d guards", MAX_GUARDS);
     Guard *guard = &plan->guards[plan->guard_count++];
-    guard->feature = (uint32_t)read_field(p, "feature", INT32_MAX);
+    guard->feature = (uint64_t)read_wide_field(p, "feature");
     guard->node = read_field(p, "node", plan->node_count - 1);
     guard->allowed.least = read_wide_field(p, "least");
     guard->allowed.most = read_wide_field(p, "most");

@@ -61,7 +61,7 @@ static Interval combine(const PlanNode *node, Interval x, Interval y) {
     }
 }
 
-uint32_t plan_evaluate(const Plan *plan, const uint64_t *params, const int64_t grid[3], Interval *values) {
+uint64_t plan_evaluate(const Plan *plan, const uint64_t *params, const int64_t grid[3], Interval *values) {
     for (int i = 0; i < plan->node_count; i++) {
         const PlanNode *node = &plan->nodes[i];
         switch (node->op) {
@@ -78,7 +78,7 @@ uint32_t plan_evaluate(const Plan *plan, const uint64_t *params, const int64_t g
         default: values[i] = combine(node, values[node->x], values[node->y]);
         }
     }
-    uint32_t failed = 0;
+    uint64_t failed = 0;
     for (int i = 0; i < plan->guard_count; i++) {
         const Guard *guard = &plan->guards[i];
         if (values[guard->node].least < guard->allowed.least || values[guard->node].most > guard->allowed.most)

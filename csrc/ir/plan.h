@@ -40,7 +40,7 @@ typedef struct Interval {
 
 /* The node must lie within `allowed`. If not, the kernel is compiled again with `feature` (a Feature) off too. */
 typedef struct Guard {
-    uint32_t feature;
+    uint64_t feature;
     int node;
     Interval allowed;
 } Guard;
@@ -75,7 +75,7 @@ typedef struct Plan {
 } Plan;
 
 /* Fills `values`, one for each node, from the parameters' bits. Returns the features of the guards that fail. */
-uint32_t plan_evaluate(const Plan *plan, const uint64_t *params, const int64_t grid[3], Interval *values);
+uint64_t plan_evaluate(const Plan *plan, const uint64_t *params, const int64_t grid[3], Interval *values);
 /* The hardware's grid for a grid of programs. */
 void plan_count_blocks(const Plan *plan, const int64_t grid[3], int64_t resident_blocks, int64_t blocks[3]);
 

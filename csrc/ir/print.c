@@ -299,7 +299,7 @@ static void put_plan_details(Printer *p, const Plan *plan) {
     for (int i = 0; i < plan->guard_count; i++) {
         const Guard *guard = &plan->guards[i];
         put(p, "guard");
-        put_field(p, "feature", guard->feature);
+        put_field(p, "feature", (int64_t)guard->feature);
         put_field(p, "node", guard->node);
         put_field(p, "least", guard->allowed.least);
         put_field(p, "most", guard->allowed.most);

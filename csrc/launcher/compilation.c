@@ -214,7 +214,7 @@ static Compile *open_job(Job *job, PyObject *args, PyObject *keywords) {
     o.dependent_launch = dependent;
     o.cooperative = cooperative;
     o.line_info = line_info;
-    o.disabled = (uint32_t)changes;
+    o.disabled = changes & ALL_FEATURES;
     job->checked = changes & VARIANT_CHECKED;
     job->flat_grid = changes & VARIANT_FLAT_GRID;
     job->c = compile_new(target, &o);

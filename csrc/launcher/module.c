@@ -85,7 +85,7 @@ static int add_constants(PyObject *module) {
         PyModule_AddIntMacro(module, PARAMETER_ANY_ALIGNMENT) < 0 ||
         PyModule_AddIntMacro(module, PARAMETER_POINTER) < 0)
         return -1;
-    return add_value(module, "FEATURES", settings_feature_names(UINT32_MAX));
+    return add_value(module, "FEATURES", settings_feature_names(ALL_FEATURES));
 }
 
 PyMODINIT_FUNC PyInit__core(void) {

@@ -7,8 +7,8 @@ static Interval span_of(const Arguments *a, int64_t value) {
     return reach < 0 ? (Interval){last, first} : (Interval){first, last};
 }
 
-uint32_t overlaps_find(const Plan *plan, const Arguments *a) {
-    uint32_t failed = 0;
+uint64_t overlaps_find(const Plan *plan, const Arguments *a) {
+    uint64_t failed = 0;
     for (int i = 0; i < plan->guard_count; i++) {
         const PlanNode *node = &plan->nodes[plan->guards[i].node];
         if (node->op != PLAN_APART || plan->nodes[node->x].op != PLAN_PARAM || plan->nodes[node->y].op != PLAN_PARAM)

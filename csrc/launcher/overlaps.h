@@ -7,6 +7,6 @@
 #include "ir/plan.h"
 
 /* The features of the guards that overlapping tensors fail. */
-uint32_t overlaps_find(const Plan *plan, const Arguments *a);
+uint64_t overlaps_find(const Plan *plan, const Arguments *a);
 
 #endif

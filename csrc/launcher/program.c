@@ -69,7 +69,7 @@ static bool same_inputs(const Evaluation *last, const Launch *launch) {
     return true;
 }
 
-static void remember(const Program *program, const Launch *launch, const Workspace *w, uint32_t failed) {
+static void remember(const Program *program, const Launch *launch, const Workspace *w, uint64_t failed) {
     Evaluation *last = program->last;
     last->runtime = launch->device ? launch->device->runtime : NULL;
     last->failed = failed;
@@ -81,11 +81,11 @@ static void remember(const Program *program, const Launch *launch, const Workspa
 }
 
 /* The Features whose guards fail. Maps are copied out at once, as another thread may launch before this one does. */
-static uint32_t evaluate(const Program *program, const Launch *launch, Workspace *w) {
+static uint64_t evaluate(const Program *program, const Launch *launch, Workspace *w) {
     w->maps_ready = !program->plan.map_count;
     if (!program->last)
         return 0;
-    uint32_t overlaps = overlaps_find(&program->plan, launch->arguments);
+    uint64_t overlaps = overlaps_find(&program->plan, launch->arguments);
     if (overlaps)
         return overlaps;
     if (same_inputs(program->last, launch)) {
@@ -93,7 +93,7 @@ static uint32_t evaluate(const Program *program, const Launch *launch, Workspace
         w->maps_ready = true;
         return program->last->failed;
     }
-    uint32_t failed = plan_evaluate(&program->plan, launch->arguments->values, launch->grid, w->values);
+    uint64_t failed = plan_evaluate(&program->plan, launch->arguments->values, launch->grid, w->values);
     if (failed || w->maps_ready)
         remember(program, launch, w, failed);
     return failed;

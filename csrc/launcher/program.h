@@ -7,9 +7,9 @@
 
 /* Beside the Features that a variant lacks: its grid is one axis, and the real one follows its parameters; it is
  * instrumented for TILEPY_CHECK. */
-#define VARIANT_FLAT_GRID ((uint64_t)1 << 32)
-#define VARIANT_CHECKED ((uint64_t)1 << 33)
-_Static_assert(FEATURE_COUNT < 32, "a Feature is an int");
+#define VARIANT_FLAT_GRID ((uint64_t)1 << 61)
+#define VARIANT_CHECKED ((uint64_t)1 << 62)
+_Static_assert(FEATURE_COUNT <= 61, "the changes of a variant are one word");
 enum { LOADED_SLOTS = 8 };
 
 typedef struct Dependency {
@@ -20,7 +20,7 @@ typedef struct Dependency {
 typedef struct Evaluation {
     const Runtime *runtime; /* NULL: there is none */
     int64_t grid[3];
-    uint32_t failed;
+    uint64_t failed;
     int input_count;
     int inputs[MAX_PLAN_NODES]; /* the parameters that the plan reads */
     uint64_t values[MAX_PLAN_NODES];

@@ -31,11 +31,11 @@ bool settings_flag(const char *variable) {
     return value && *value && strcmp(value, "0") != 0;
 }
 
-PyObject *settings_feature_names(uint32_t features) {
-    features &= (1U << FEATURE_COUNT) - 1;
-    PyObject *names = PyTuple_New(__builtin_popcount(features));
+PyObject *settings_feature_names(uint64_t features) {
+    features &= ALL_FEATURES;
+    PyObject *names = PyTuple_New(__builtin_popcountll(features));
     for (int i = 0; names && features; features &= features - 1, i++) {
-        PyObject *name = PyUnicode_FromString(feature_names[__builtin_ctz(features)]);
+        PyObject *name = PyUnicode_FromString(feature_names[__builtin_ctzll(features)]);
         if (!name || PyTuple_SetItem(names, i, name) < 0)
             Py_CLEAR(names);
     }
@@ -43,7 +43,7 @@ PyObject *settings_feature_names(uint32_t features) {
 }
 
 static int refuse_feature(const char *text, size_t length) {
-    PyObject *name = text_to_python(text, length), *known = name ? settings_feature_names(UINT32_MAX) : NULL;
+    PyObject *name = text_to_python(text, length), *known = name ? settings_feature_names(ALL_FEATURES) : NULL;
     if (known)
         PyErr_Format(PyExc_ValueError, "TILEPY_DISABLE names %R, but the features are %R", name, known);
     Py_XDECREF(name);
@@ -52,13 +52,13 @@ static int refuse_feature(const char *text, size_t length) {
 }
 
 int settings_changes(uint64_t *changes) {
-    uint32_t features = 0;
+    uint64_t features = 0;
     int status = settings_disabled(&features);
     *changes = features | (settings_flag("TILEPY_CHECK") ? VARIANT_CHECKED : 0);
     return status;
 }
 
-int settings_disabled(uint32_t *features) {
+int settings_disabled(uint64_t *features) {
     *features = 0;
     const char *text = getenv("TILEPY_DISABLE");
     while (text && *(text += strspn(text, ", "))) {
@@ -68,7 +68,7 @@ int settings_disabled(uint32_t *features) {
             bit++;
         if (bit == FEATURE_COUNT)
             return refuse_feature(text, length);
-        *features |= 1U << bit;
+        *features |= (uint64_t)1 << bit;
         text += length;
     }
     return 0;

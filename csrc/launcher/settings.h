@@ -11,10 +11,10 @@ const Target *settings_target(const char *name);
 /* Whether the variable is set to something other than "" or "0". */
 bool settings_flag(const char *variable);
 /* The Features that TILEPY_DISABLE names; -1 with a ValueError if one is unknown. */
-int settings_disabled(uint32_t *features);
+int settings_disabled(uint64_t *features);
 /* Those, and VARIANT_CHECKED under TILEPY_CHECK. */
 int settings_changes(uint64_t *changes);
 /* A tuple of names. */
-PyObject *settings_feature_names(uint32_t features);
+PyObject *settings_feature_names(uint64_t features);
 
 #endif

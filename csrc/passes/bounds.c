@@ -71,7 +71,7 @@ static void absorb_in(Compile *c, const Op *loop, Value *mask, int depth) {
  * test it again for each. */
 static void absorb_invariants(Compile *c) {
     const Op *roles = flow_roles(c);
-    if (!roles || !feature_on(c, FEATURE_LEAN))
+    if (!roles)
         return;
     FOR_OPS_DEEP (op, roles)
         if (op->code == OP_LOAD && op->attr[ATTR_VECTOR] == 1 && !op->attr[ATTR_REALIGN] && flow_enclosing_loop(op) &&

@@ -41,6 +41,8 @@ static const Pass cpu_passes[] = {
 
 static const Pass gpu_passes[] = {
     {"replace_ocml", pass_replace_ocml},
+    {"reuse", pass_reuse},
+    {"fences", pass_fences},
     {"halves", pass_halves},
     {"unwrap", pass_unwrap},
     {"peel", pass_peel},
@@ -199,13 +201,13 @@ static Op *copy_of_kernel(Compile *c, const Op *kernel) {
     return ir_clone(&b, &cloner, kernel);
 }
 
-static const char *feature_name(uint32_t feature) {
+static const char *feature_name(uint64_t feature) {
     static const char *const names[] = {
 #define X(code, name) name,
         FEATURES(X)
 #undef X
     };
-    return names[__builtin_ctz(feature)];
+    return names[__builtin_ctzll(feature)];
 }
 
 /* The GPU passes start again from the same tile IR, with a feature or a stage fewer each time, until the kernel fits.
@@ -215,7 +217,7 @@ static void lay_out(Compile *c) {
     const Plan *plan = tp_copy(&c->s, &c->plan, sizeof c->plan);
     int remarks = c->remarks.count, num_warps = c->options.num_warps;
     int first_remark = remarks, stage_limit = c->stage_limit;
-    uint32_t disabled = c->options.disabled;
+    uint64_t disabled = c->options.disabled;
     while (!tp_try(&c->s, run_gpu_passes, c)) {
         if (c->s.failure == FAIL_RESOURCES && !save_shared_memory(c) && halves_may_help(c) &&
             1 << c->halvings < c->options.num_ctas) {

@@ -26,6 +26,7 @@ class Rows(Statements):
         self.width = self.number(width)
         self.pitch = self.width if self.chance(0.6) else self.number(width + self.pick(1, 2, 5, 16 - width % 16))
         self.masked = short or self.chance(0.6)
+        self.loaded, self.always_loops = [], self.chance(0.3)
 
     def warps(self):
         return self.pick(8, 16, 32) if self.huge else self.enough_warps(1, 2, 4, 4, 4, 8, 16)
@@ -42,7 +43,11 @@ class Rows(Statements):
         place = self.weighted(
             {self.place(buffer): 8, f"{buffer} + column + 0 * row": 1, f"{buffer} + row * 64 + column // 8": 1}
         )
-        x = Value(f"tl.load({place}{self.tail(dtype)})", dtype, self.shape, DATA_BOUND)
+        if self.loaded and self.chance(0.4):
+            dtype, buffer, place = self.pick(*self.loaded)
+        self.loaded.append((dtype, buffer, place))
+        hint = self.pick("", "", "", ", eviction_policy='evict_last'", ", cache_modifier='.cg'")
+        x = Value(f"tl.load({place}{self.tail(dtype)}{hint})", dtype, self.shape, DATA_BOUND)
         x = self.define(self.cast(x, "float32" if dtype in EXACT else "int32") if self.chance(0.8) else x)
         return x, buffer if place.endswith(("+ column", "+ column)")) else None
 
@@ -155,8 +160,8 @@ class Rows(Statements):
         with self.nested(header) if strided else contextlib.nullcontext():
             group = ("group" if strided else "pid") + ".to(tl.int64)" * self.chance(0.25)
             self.emit(f"row = {group}" + f" * {self.height} + tl.arange(0, {self.height})[:, None]" * (self.height > 1))
-            for _ in range(1 if self.huge else self.pick(1, 1, 2)):
-                looped = self.chunks > 1 or self.chance(0.2)
+            for _ in range(1 if self.huge else self.pick(1, 1, 2, 2)):
+                looped = self.chunks > 1 or self.always_loops
                 end = self.pick(self.width, self.width, f"({self.width} + 0 * pid.to(tl.int64))")
                 header = f"for start in tl.range(0, {end}, {self.block_size}{stages}):"
                 with self.nested(header) if looped else contextlib.nullcontext():

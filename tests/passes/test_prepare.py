@@ -50,14 +50,14 @@ def shifted_inside(w, x, shifts, out, width, period):
     tl.store(out + f * 128 + p, acc)
 
 
-@pytest.mark.parametrize(("period", "without"), [(10, ""), (7, ""), (-3, ""), (10, "lean")])
-def test_a_mask_that_outlasts_the_loop_joins_a_bound(period, without):
+@pytest.mark.parametrize("period", [10, 7, -3])
+def test_a_mask_that_outlasts_the_loop_joins_a_bound(period):
     w, x, shifts = small(64, 96), small(96, 110), small(96, 1).astype(np.int32)
     out, p = dev(np.ones((64, 128), np.float32)), np.arange(110)
-    compiled = launch(shifted_inside, (1,), dev(w), dev(x), dev(shifts), out, 110, period, without=without)
+    compiled = launch(shifted_inside, (1,), dev(w), dev(x), dev(shifts), out, 110, period)
     moved = np.take_along_axis(x, (p + shifts) % 110, 1) * ((p % 10 + shifts >= 0) & (p % 10 + shifts < period))
     np.testing.assert_array_equal(host(out), np.pad(w @ moved, ((0, 0), (0, 18))))
-    assert not HOPPER or ("i32[1,128] = select" in compiled.asm["ttgir"]) == (not without)
+    assert not HOPPER or "i32[1,128] = select" in compiled.asm["ttgir"]
 
 
 @tilepy.jit

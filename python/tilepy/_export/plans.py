@@ -12,7 +12,7 @@ _SHAPE = ("threads", "shared_bytes", "cluster", "spread", "persistent", "depende
 _RANK = 5
 _HEAD = struct.Struct("4i2?3i")
 # Each table's record, and how many it has room for.
-_NODES, _GUARDS, _MAPS = (struct.Struct("2B2Hq"), 192), (struct.Struct("Ii2q"), 48), (struct.Struct("19i"), 16)
+_NODES, _GUARDS, _MAPS = (struct.Struct("2B2Hq"), 192), (struct.Struct("Qi2q"), 48), (struct.Struct("19i"), 16)
 EMPTY = bytes(_HEAD.size + sum(record.size * room for record, room in (_NODES, _GUARDS, _MAPS)))
 
 
