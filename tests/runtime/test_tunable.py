@@ -13,7 +13,7 @@ import tilepy
 import tilepy.language as tl
 from support import dev, host
 from tilepy import Config
-from tilepy._tuning import progress, race, search, space
+from tilepy._tuning import contest, progress, race, search, space
 
 ONE_OPTION = {"num_warps": 1, "num_stages": 2}
 
@@ -184,6 +184,25 @@ def test_a_large_space_is_searched_and_a_budget_ends_it():
     out = dev(np.zeros(1, np.int32))
     assert tune(budget=600) < 100 and host(out)[0] == 1002
     assert tune(0.02, budget=0.01) < 20
+
+
+@pytest.mark.parametrize("ties, options, early", [(True, {}, True), (False, {}, False), (True, {"budget": 600}, False)])
+def test_a_search_ends_early_only_if_several_configs_tie(monkeypatch, ties, options, early):
+    @tilepy.jit
+    def point(out, X: tl.tunable(*range(1, 81))):
+        tl.store(out, X)
+
+    def timer(call, quantiles):
+        """The sixteenth config is the best."""
+        seen.append(1 + (15 - len(seen)) / 10 if len(seen) < 16 else 1.02 if ties else 1.5)
+        return seen[-1]
+
+    monkeypatch.setattr(contest, "_SHARE", 0)
+    monkeypatch.setattr(contest, "_LEAST_SECONDS", 0)
+    monkeypatch.setattr(contest.candidates, "processors", lambda: 2)
+    seen = []
+    tilepy.autotune(do_bench=timer, **ONE_OPTION, **options)(point)[(1,)](dev(np.zeros(1, np.int32)))
+    assert 24 <= len(seen) < 30 if early else 35 <= len(seen) < 80
 
 
 def cost_of_a_matmul(BM, BN, BK, GROUP, num_warps, num_stages, **_):

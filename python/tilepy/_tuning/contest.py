@@ -20,6 +20,10 @@ _SIMULATED_TRIALS = 4  # the simulator's times say nothing about a GPU
 _LEAST_WAVE = 6
 _PATIENCE = 20  # a search ends after this many timed configs of which none gained _GAIN
 _GAIN = 0.01
+# It ends sooner, near this share of the time that trying all would take, if several different kernels tie for the best.
+# Ending there in any case would miss a narrow optimum: with many cores, that share is a single wave.
+_SHARE, _LEAST_SECONDS, _LEAST_TRIED = 0.1, 0.5, 24
+_TIES, _TIE = 5, 1.03
 _POLL_SECONDS = 0.02
 _COMPILING_SHARE = 0.85  # of the budget; the rest is for timing the last wave, and the finals
 
@@ -38,6 +42,7 @@ class Contest:
         self.by_identity: dict[object, Candidate] = {}
         self.saved = buffers.Saved(self.given)
         self.updated: set[str] = set()
+        self.wave_seconds = 0.0
         self.race = Race(lambda config: tuner._trial(config, args, kwargs), self.undo_trial)
 
     @property
@@ -47,6 +52,15 @@ class Contest:
     @property
     def is_late(self) -> bool:
         return self.seconds >= self.budget * _COMPILING_SHARE
+
+    @property
+    def is_settled(self) -> bool:
+        if not self.search or self.tuner._budget or len(self.tried) < _LEAST_TRIED:
+            return False
+        each = sum(candidate.compile_seconds for candidate in self.tried.values()) / len(self.tried)
+        allowed = max(_SHARE * each * len(self.configs) / candidates.processors(), _LEAST_SECONDS)
+        times = sorted(candidate.milliseconds for candidate in self.timed)
+        return self.seconds + self.wave_seconds > allowed and sum(ms <= times[0] * _TIE for ms in times) >= _TIES
 
     def undo_trial(self) -> None:
         """Counters, locks and indices that the kernel updates must start each trial as the caller left them."""
@@ -60,11 +74,15 @@ class Contest:
             self.saved.add(self.given if hooked else tuner.reset_to_zero)  # a hook may write anything
             tuner._undo_trial = self.undo_trial
             while not self._is_over():
+                began = self.seconds
                 for index in self._next():
                     job = candidates.compile_job(tuner, self.configs[index], self.args, self.kwargs)
                     self.pending[pool.submit(job)] = index
+                if tuner._races and not self.tried:
+                    self.race.rehearse()
                 wave = self._collect()
                 self._time(wave)
+                self.wave_seconds = self.seconds - began
                 for candidate in wave:
                     if candidate.error and tuner.user_defined_post_hook:  # which is owed the exception
                         tuner._bench(*self.args, config=candidate.config, **self.kwargs)
@@ -81,7 +99,8 @@ class Contest:
 
     def _winner(self) -> Candidate:
         if self.tuner._races:
-            return self.race.decide(self.timed, self.budget - self.seconds)
+            left = self.budget - self.seconds
+            return self.race.decide(self.timed, min(left, _SHARE * self.seconds) if self.is_settled else left)
         return min(self.timed, key=lambda candidate: candidate.milliseconds)
 
     def timings(self) -> dict[Config, Any]:
@@ -94,7 +113,7 @@ class Contest:
             return True
         if not self.timed:
             return False
-        if self.is_late:
+        if self.is_late or self.is_settled:
             return True
         if self.search and self.tuner._simulated and not self.tuner._do_bench:
             return len(self.timed) >= _SIMULATED_TRIALS

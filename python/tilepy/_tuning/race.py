@@ -46,6 +46,10 @@ class Race:
         self.launch, self.prepare = launch, prepare
         self.best = math.inf
 
+    def rehearse(self) -> None:
+        """The first timing in a process allocates memory and loads code, which may as well happen during compiling."""
+        _timing.quantiles(_timing.each_once([lambda: None]), QUANTILES)
+
     def _heat(self, candidates: Sequence[Candidate], launches: int) -> None:
         order = list(candidates) * max(1, min(launches, int(_HEAT_MS / max(self.best, _RESOLUTION_MS))))
         calls = [lambda config=candidate.config: self.launch(config) for candidate in order]
