@@ -34,7 +34,7 @@ static Place *find_place(Walk *w, Node *node) {
     place->node = node;
     if (node->kind == N_SUBSCRIPT) {
         place->container = find_place(w, node->a);
-        place->index = evaluate(w, node->b);
+        place->index = evaluate_index(w, node->b);
     } else if (node->kind != N_NAME) {
         fail(w, "only a variable or an item of one can be assigned; build a new value instead");
     }
@@ -47,7 +47,7 @@ static Val *read_place(Walk *w, const Place *place) {
 
 static Val *with_item(Walk *w, Val *container, Val *index, Val *value) {
     if (container->kind == V_TENSOR && container->ir->type->rank)
-        return call_library(w, "set_item", 3, VALS(container, as_tuple(w, index), value));
+        return call_library(w, "set_item", 3, VALS(container, index_of_tile(w, index), value));
     if (container->kind != V_TUPLE)
         fail(w, "%s has no items to assign%s", describe(w, container),
              container->dtype && container->dtype->element ? "; write memory with tl.store" : "");

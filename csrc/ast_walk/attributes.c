@@ -203,6 +203,17 @@ Val *special_method(Walk *w, Val *v, const char *name) {
     return found && found->kind == V_METHOD ? found : NULL;
 }
 
+/* To NumPy, x[[1, 3]] is two rows and x[(1, 3)] is one element. In a kernel the two are one value. */
+Val *index_of_tile(Walk *w, Val *index) {
+    bool picks = index->is_one_index && index->count;
+    for (int i = 0; picks && i < index->count; i++)
+        picks = is_number(index->items[i]) || index->items[i]->kind == V_TENSOR || index->items[i]->kind == V_TUPLE;
+    if (picks)
+        fail(w, "a list or tuple of integers is no index; use tl.gather for several rows, or x[*index] for one on each "
+                "axis");
+    return as_tuple(w, index);
+}
+
 Val *subscript(Walk *w, Val *v, Val *index) {
     Val *method = special_method(w, v, "getitem");
     if (method)

@@ -19,6 +19,15 @@ static Val *evaluate_tuple(Walk *w, NodeList nodes) {
     return val_tuple(w, values.count, values.at);
 }
 
+Val *evaluate_index(Walk *w, Node *node) {
+    Val *index = evaluate(w, node);
+    if (index->kind != V_TUPLE || node->kind == N_TUPLE)
+        return index;
+    index = tp_copy(w->s, index, sizeof *index);
+    index->is_one_index = true;
+    return index;
+}
+
 static Val *evaluate_call(Walk *w, Node *node) {
     Val *callee = evaluate(w, node->a);
     ValList values = {0};
@@ -220,7 +229,7 @@ static Val *evaluate_node(Walk *w, Node *node) {
     case N_LIST: return evaluate_tuple(w, node->x);
     case N_SET: return val_object(w, keep(w, PyFrozenSet_New(to_python(w, evaluate_tuple(w, node->x)))));
     case N_DICT: return evaluate_dict(w, node);
-    case N_SUBSCRIPT: first = evaluate(w, node->a); return subscript(w, first, evaluate(w, node->b));
+    case N_SUBSCRIPT: first = evaluate(w, node->a); return subscript(w, first, evaluate_index(w, node->b));
     case N_SLICE: return evaluate_slice(w, node);
     case N_TEXT: return val_object(w, keep(w, PyUnicode_Join(NAME(""), to_python(w, evaluate_tuple(w, node->x)))));
     case N_FIELD: return evaluate_field(w, node);

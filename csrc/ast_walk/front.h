@@ -46,7 +46,8 @@ enum { RANGE_START, RANGE_STOP, RANGE_STEP, RANGE_STATIC, RANGE_ATTRS, RANGE_ITE
 /* What an expression gives. Only `read` ever changes. */
 typedef struct Val {
     ValKind kind;
-    bool read; /* through a variable; a loop asks this of what it carries */
+    bool read;         /* through a variable; a loop asks this of what it carries */
+    bool is_one_index; /* a tuple that stands between brackets as one expression, so it may be a list */
     int count;
     struct Val **items;
     PyObject *object;
@@ -240,12 +241,14 @@ Node *syntax_read(Walk *w, Syntax *syntax, PyObject *source);
 _Noreturn void fail_unsupported(Walk *w, const Node *node);
 void locate(Walk *w, Node *node);
 Val *evaluate(Walk *w, Node *node);
+Val *evaluate_index(Walk *w, Node *node);
 /* The i1 scalar that decides a branch; or NULL, and `*known` says which way it goes. */
 Value *branch_condition(Walk *w, Val *test, bool *known);
 Val *lookup(Walk *w, Node *name);
 Val *attribute(Walk *w, Val *v, PyObject *name);        /* NULL if there is none */
 Val *special_method(Walk *w, Val *v, const char *name); /* an aggregate's, such as __add__; or NULL */
 Val *subscript(Walk *w, Val *v, Val *index);
+Val *index_of_tile(Walk *w, Val *index);        /* as a tuple */
 Val *index_tensor(Walk *w, Val *v, Val *index); /* shapes.c */
 
 typedef struct Arguments {

@@ -84,7 +84,7 @@ static bool is_whole_slice(Walk *w, const Val *v) {
 }
 
 Val *index_tensor(Walk *w, Val *v, Val *index) {
-    index = as_tuple(w, index);
+    index = index_of_tile(w, index);
     int old_rank = v->ir->type->rank, added = 0, kept = 0, ellipsis = -1;
     for (int i = 0; i < index->count; i++)
         if (is_none(index->items[i]))

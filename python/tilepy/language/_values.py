@@ -20,6 +20,13 @@ class _RunTimeValue:
     def _refuse(self, *operands: object) -> NoReturn:
         raise TypeError("a plain Python function cannot compute with a run-time value; decorate it with @jit")
 
+    def __iter__(self) -> NoReturn:
+        raise TypeError(
+            "only `for i in range(...)` itself loops at run time; to iterate in any other way, use tl.static_range, a "
+            "tuple or a list"
+        )
+
+    __reversed__ = __iter__
     __bool__ = __index__ = __float__ = __neg__ = __invert__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
     __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __and__ = __or__ = __xor__ = _refuse
     __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rand__ = __ror__ = _refuse
