@@ -243,7 +243,8 @@ void promote(Walk *w, Val **x, Val **y, bool divides) {
     const DType *a = is_number(*x) ? literal_dtype(w, *x) : to_tensor(w, *x)->dtype;
     const DType *b = is_number(*y) ? literal_dtype(w, *y) : to_tensor(w, *y)->dtype;
     if (a->element || b->element)
-        fail(w, "this operation does not take pointers (%s and %s); cast them to tl.int64", a->name, b->name);
+        fail(w, "this operation does not take pointers (%s and %s); read them with tl.load, or cast them to tl.int64",
+             a->name, b->name);
     const DType *common = is_number(*x) && !is_number(*y) && kind_of(a) <= kind_of(b) ? b
                           : is_number(*y) && !is_number(*x) && kind_of(b) <= kind_of(a)
                               ? a

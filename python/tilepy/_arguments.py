@@ -106,6 +106,10 @@ def _read_cuda_interface(array: Any) -> Reading:
     return address, element, kind, device, getter, not stream, None, math.prod(interface["shape"]) - 1
 
 
+def _refuse_tracer(tracer: Any) -> Reading:
+    raise TypeError("JAX is tracing it, so it has no memory; launch the kernel with tilepy.jax_call")
+
+
 def _number_converter(value: Any) -> Callable[[Any], object] | None:
     if isinstance(value, int | float):
         return int if isinstance(value, int) else float
@@ -143,6 +147,8 @@ def _classify(value: Any) -> tuple[str, object]:
         return "READER", _on_rocm(_read_cupy) if _hip.cupy_is_for_rocm() else _read_cupy
     if isinstance(value, type):
         return "OTHER", None
+    if _is_a(value, "jax.core", "Tracer"):
+        return "READER", _refuse_tracer
     if hasattr(value, "data_ptr") and hasattr(value, "dtype"):
         return "READER", _on_rocm(_read_pointer) if _cuda.torch_is_for_rocm() else _read_pointer
     if hasattr(kind, "__dlpack__"):

@@ -7,7 +7,9 @@ import os
 import subprocess
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any, cast
 
 from . import __version__, _cache, _core, _cuda, _hip, _tools
 from ._tuning import store
@@ -58,7 +60,7 @@ def explore(args: argparse.Namespace) -> int:
 
 
 def cache(args: argparse.Namespace) -> int:
-    tunings = sorted(store.folder().glob("*.json"))
+    tunings = store.files()
     if args.action == "clear":
         count = len(_cache.entries())
         _cache.clear()
@@ -129,15 +131,15 @@ def info(args: argparse.Namespace) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="tilepy", description="A GPU kernel compiler that runs Triton source.")
+    strict = partial(argparse.ArgumentParser, allow_abbrev=False)  # a new flag could make an abbreviation ambiguous
+    parser = strict(prog="tilepy", description="A GPU kernel compiler that runs Triton source.")
     parser.add_argument("--version", action="version", version=f"tilepy {__version__}")
-    commands = parser.add_subparsers(required=True, metavar="command")
+    commands = parser.add_subparsers(required=True, metavar="command", parser_class=cast(Any, strict))
 
     sub = commands.add_parser(
         "run",
         help="run a Python program in which `import triton` gives tilepy",
         usage="tilepy run [--only PACKAGE] [--triton-version VERSION] (script | -m module | -c code) [argument ...]",
-        allow_abbrev=False,
     )
     sub.add_argument("--only", action="append", default=[], metavar="PACKAGE", help="switch just this one; may repeat")
     sub.add_argument("--triton-version", default="3.7.1", metavar="VERSION", help="what triton.__version__ reports")

@@ -47,7 +47,7 @@ def test_launches_are_captured_and_compared(tmp_path):
 
 def test_mistakes_lose_no_file(tmp_path):
     write_files(tmp_path, {"broken.py": "def (", "broken.html": "kept"})
-    assert "SyntaxError" in explore("broken.py", cwd=tmp_path, status=1)
+    assert "SyntaxError" in explore("broken.py", "-o", "broken.html", cwd=tmp_path, status=1)
     assert "No such file" in explore("absent.py", cwd=tmp_path, status=1)
     assert "would overwrite" in explore("broken.py", "-o", "broken.py", cwd=tmp_path, status=1)
     assert (tmp_path / "broken.html").read_text() == "kept" and (tmp_path / "broken.py").read_text() == "def ("
@@ -57,3 +57,12 @@ def test_attention_on_three_targets_is_small(tmp_path):
     targets = "-t sm_90 -t gfx942 -t cpu_avx2".split()
     assert explore(ROOT / "tutorials/06_flash_attention.py", *targets, cwd=tmp_path).endswith(": 3 compilations\n")
     assert (tmp_path / "06_flash_attention.html").stat().st_size < 1_000_000
+
+
+def test_a_file_of_the_users_is_replaced_only_if_it_is_named(tmp_path):
+    write_files(tmp_path, {"one.py": SCRIPT, "one.html": "<p>mine"})
+    assert "is not a page of the explorer" in explore("one.py", "--", "int8", cwd=tmp_path, status=1)
+    assert "there is no folder" in explore("one.py", "-o", "absent/one.html", cwd=tmp_path, status=1)
+    assert (tmp_path / "one.html").read_text() == "<p>mine"
+    for words in (["-o", "one.html"], []):
+        assert "1 compilation" in explore("one.py", "--max-configs=1", *words, "--", "int8", cwd=tmp_path)

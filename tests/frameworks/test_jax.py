@@ -133,3 +133,8 @@ def test_our_declarations_agree_with_the_header():
     text += "".join(f'static_assert({fact}, "");\n' for fact in facts)
     command = ["c++", "-w", "-fsyntax-only", f"-I{jax.ffi.include_dir()}", f"-I{ROOT / 'csrc'}", "-xc++", "-"]
     subprocess.run(command, input=text, text=True, check=True)
+
+
+def test_a_plain_launch_under_jit_points_to_jax_call():
+    with pytest.raises(TypeError, match=r"argument 'x': JAX is tracing it.*tilepy\.jax_call"):
+        jax.jit(lambda x: axpy[1,](x, x, None, 4, 1.0, BLOCK=4))(jnp.ones(4))

@@ -48,14 +48,21 @@ def test_cache_shows_and_clears(tmp_path):
             tl.store(out, 1)
         one.compile(np.zeros(1), target="sm_90")
     """
-    write_files(tmp_path, {"one.py": script, "cache/tuning/k.json": json.dumps({}), "cache/mine.txt": "keep"})
+    result, mine = f"cache/tuning/k-{'0' * 32}.json", ["cache/mine.txt", "cache/tuning/config.json"]
+    write_files(tmp_path, {"one.py": script} | dict.fromkeys([result, *mine], json.dumps({})))
     env = {"TILEPY_CACHE_DIR": str(tmp_path / "cache")}
     python(tmp_path / "one.py", env=env)
     assert "compiled kernels  1," in python("-m", "tilepy", "cache", env=env)
     assert "removed 1 compiled" in python("-m", "tilepy", "cache", "clear", env=env)
-    assert (tmp_path / "cache/tuning/k.json").exists()
+    assert (tmp_path / result).exists()
     assert "removed 0 compiled" in python("-m", "tilepy", "cache", "clear", "--tuning", env=env)
-    assert not (tmp_path / "cache/tuning/k.json").exists() and (tmp_path / "cache/mine.txt").exists()
+    assert not (tmp_path / result).exists() and all((tmp_path / name).exists() for name in mine)
+
+
+def test_flags_are_not_abbreviated(capsys):
+    with pytest.raises(SystemExit):
+        main(["opt", "--lis"])
+    assert "unrecognized arguments: --lis" in capsys.readouterr().err
 
 
 def test_info_works_without_a_driver():

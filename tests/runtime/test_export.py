@@ -164,6 +164,11 @@ def test_exporting_what_launches_return(tmp_path):
     with pytest.raises(ValueError, match="only code for NVIDIA"):
         tilepy.export(tmp_path / "never", [first], ["cpu"])
     assert not list(tmp_path.glob("never*"))
+    (tmp_path / "mine.c").write_text("int main;")
+    with pytest.raises(FileExistsError, match=r"mine\.c was not written by tilepy"):
+        tilepy.export(tmp_path / "mine", [first])
+    assert [path.read_text() for path in tmp_path.glob("mine*")] == ["int main;"]
+    assert tilepy.export(tmp_path / "a.b", [first]) == paths
 
 
 @pytest.mark.parametrize(
@@ -171,6 +176,7 @@ def test_exporting_what_launches_return(tmp_path):
     [
         ("kernels.py:other", GENERAL, "has no kernel named 'other'"),
         ("kernels.py:matmul", "*i8, *i9", "'*i9' is neither a type"),
+        ("kernels.py:matmul", "*i8, num_wraps=4", "'num_wraps=4' is no launch option"),
         ("kernels.py:matmul", "*i8", "'b' has neither a type"),
     ],
 )

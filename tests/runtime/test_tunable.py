@@ -275,6 +275,7 @@ def test_progress_shows_late_and_only_on_a_terminal(monkeypatch, terminal, delay
         (lambda: tl.tunable([1, 2]), TypeError, r"\*\[1, 2\]"),
         (lambda: tilepy.autotune(record), TypeError, "key="),
         (lambda: tilepy.autotune(num_warps=[])(record), ValueError, "num_warps"),
+        (lambda: tilepy.autotune(key=["m"])(record), ValueError, "'m' is not a parameter"),
         (lambda: tilepy.autotune(budget=0)(record), ValueError, "budget"),
         (lambda: tilepy.autotune(buckets={"n": [8]})(record), ValueError, "not a key"),
         (lambda: tilepy.autotune(key=["n"], buckets={"n": 8})(record), TypeError, "upper bounds"),

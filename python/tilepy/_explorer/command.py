@@ -38,6 +38,10 @@ def explore(args: argparse.Namespace) -> int:
     output = os.path.abspath(args.output or os.path.splitext(os.path.basename(args.file))[0] + ".html")
     if os.path.realpath(output) == os.path.realpath(args.file) or output.endswith(".py"):
         raise ValueError(f"the page would overwrite a script: {output}")
+    if not os.path.isdir(os.path.dirname(output)):
+        raise ValueError(f"there is no folder {os.path.dirname(output)}")
+    if not (args.output or args.serve) and os.path.isfile(output) and not page.is_page(output):
+        raise ValueError(f"{output} is not a page of the explorer; name another file, or this one, with --output")
     args.compare = [os.path.abspath(path) for path in args.compare]  # the script may change the directory
     if args.serve:
         from .serve import serve

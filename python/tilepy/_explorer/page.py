@@ -52,6 +52,10 @@ def write(path: str, text: str) -> None:
         temporary.unlink(missing_ok=True)
 
 
+def is_page(path: str) -> bool:
+    return bool(_DATA.search(Path(path).read_text("utf-8", errors="replace")))
+
+
 def read(path: str) -> Data:
     found = _DATA.search(Path(path).read_text("utf-8", errors="replace"))
     try:

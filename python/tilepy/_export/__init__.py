@@ -59,6 +59,9 @@ def export(
     }
     stem.parent.mkdir(parents=True, exist_ok=True)
     paths = [stem.with_name(stem.name + suffix) for suffix in contents]
+    for file in paths[:2]:
+        if file.exists() and (old := file.read_bytes()) and c_source.MARK.encode() not in old:
+            raise FileExistsError(f"{file} was not written by tilepy; move it, or export under another name")
     for file, content in zip(paths, contents.values(), strict=True):
         _write(file, content)
     return paths

@@ -22,6 +22,7 @@ _RESERVED = frozenset(
     sizeof static struct switch template this throw true typedef typeid typename typeof union unix unsigned using
     virtual void volatile xor stream grid_x grid_y grid_z NULL I""".split()
 )
+MARK = "/* Written by tilepy export."
 _PRELUDE = """\
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
@@ -67,7 +68,7 @@ def _description(function: dict[str, Any]) -> str:
 
 def header(stem: str, functions: Functions) -> str:
     guard = "TILEPY_" + re.sub(r"\W", "_", stem).upper() + "_H"
-    parts = [f"/* Written by tilepy export. */\n#ifndef {guard}\n#define {guard}"]
+    parts = [f"{MARK} */\n#ifndef {guard}\n#define {guard}"]
     parts += ["#include <stdbool.h>\n#include <stdint.h>", '#ifdef __cplusplus\nextern "C" {\n#endif']
     parts += ["struct CUstream_st; /* behind CUstream and cudaStream_t */", _ADVICE]
     for name, function in functions.items():
@@ -134,7 +135,7 @@ def source(stem: str, functions: Functions, images: dict[str, bytes]) -> str:
     launcher = launcher.replace("typedef __int128", "__extension__ typedef __int128")
     helpers = dict.fromkeys(re.findall(r"^static .*?(\w+)\(", launcher, flags=re.MULTILINE))
     renames = "".join(f"#define {helper} tilepy_{helper}\n" for helper in helpers)
-    parts = [f"/* Written by tilepy export. {stem}.h declares its functions. */\n{_PRELUDE}{renames}", launcher]
+    parts = [f"{MARK} {stem}.h declares its functions. */\n{_PRELUDE}{renames}", launcher]
     parts += ["struct CUstream_st;", *(_image(file, content) for file, content in images.items())]
     parts += [_definition(index, name, function, images) for index, (name, function) in enumerate(functions.items())]
     return "\n\n".join(parts) + "\n"

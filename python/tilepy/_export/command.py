@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -24,17 +25,24 @@ def _literal(text: str) -> Any:
         raise ValueError(f"{text!r} is neither a type, such as *fp16:16 or i32, nor a constant") from None
 
 
+def _is_type(word: str) -> bool:
+    kind = word.partition(":")[0].lstrip("*").removesuffix("=1")
+    return not word.startswith(("tl.", "'", '"')) and _dtypes.element_named(kind) is not None
+
+
 def _compiled(kernel: JITFunction[Any], signature: str, target: str) -> CompiledKernel:
     words = [word.strip() for word in signature.split(",") if word.strip()]
     settings = [word.partition("=") for word in words if word.partition("=")[0] in Options._fields]
     words = [word for word in words if word.partition("=")[0] not in Options._fields]
+    if stranger := next((word for word in words if re.match(r"\w+=", word) and not _is_type(word)), None):
+        raise ValueError(f"{stranger!r} is no launch option; give parameters in order and without their names")
     if len(words) > len(kernel.params):
         raise ValueError(f"{kernel.__name__} has {len(kernel.params)} parameters, and the signature {len(words)}")
     source = ASTSource(kernel, {})
     types: dict[str, str] = {}
     for at, (name, word) in enumerate(zip(kernel.arg_names, words, strict=False)):
         kind, _, multiple = word.partition(":")
-        if word.startswith(("tl.", "'", '"')) or _dtypes.element_named(kind.lstrip("*").removesuffix("=1")) is None:
+        if not _is_type(word):
             source.constants[at,] = _literal(word)
         elif multiple not in ("", "1", "2", "4", "8", "16"):
             raise ValueError(f"in {word!r}, what divides the value must be a power of two up to 16")

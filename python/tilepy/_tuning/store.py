@@ -32,6 +32,11 @@ def folder() -> Path:
     return Path(os.environ.get("TILEPY_TUNING_DIR") or os.path.join(_cache.folder(), "tuning"))
 
 
+def files() -> list[Path]:
+    """The folder may be the user's own, with other JSON files in it."""
+    return sorted(path for path in folder().glob("*.json") if re.fullmatch(r"\w*-[0-9a-f]{32}", path.stem))
+
+
 def _digest(parts: Iterable[str]) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
 

@@ -76,6 +76,8 @@ class Autotuner(_core.RunsTuner, KernelInterface[Any]):
         while not inspect.isfunction(self.base_fn):
             self.base_fn = self.base_fn.fn
         self._set_space(list(configs or ()), {"num_warps": num_warps, "num_stages": num_stages})
+        if not configs and self._searched and (unknown := [name for name in key if name not in arg_names]):
+            raise ValueError(f"autotune of {self.base_fn.__name__}: the key {unknown[0]!r} is not a parameter")
         self._buckets = {name: space.bucket(name, rule) for name, rule in (buckets or {}).items()}
         if strangers := [name for name in self._buckets if name not in key or name not in arg_names]:
             raise ValueError(f"autotune of {self.base_fn.__name__}: {strangers[0]!r} has a bucket but is not a key")
