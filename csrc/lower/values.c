@@ -5,6 +5,8 @@
 #include "passes/exchange.h"
 #include "passes/flow.h"
 
+enum { MOST_ADDITIONS = 4 };
+
 typedef struct Known {
     Reg reg;
     const Scope *scope;
@@ -151,6 +153,27 @@ static void emit_copied(Lower *l, const Op *op, Reg *const *inputs, Reg **output
         emit_elementwise(&l->e, op, 1, inputs, outputs);
 }
 
+/* The value less the constants that were added to it, which go to `constant`. */
+static Reg without_constants(Emit *e, Reg value, uint64_t *constant, int depth) {
+    if (!depth || !LLVMIsAInstruction(value) || LLVMGetInstructionOpcode(value) != LLVMAdd)
+        return value;
+    Reg x = LLVMGetOperand(value, 0), y = LLVMGetOperand(value, 1), left = without_constants(e, x, constant, depth - 1);
+    if (LLVMIsAConstantInt(y)) {
+        *constant += LLVMConstIntGetZExtValue(y);
+        return left;
+    }
+    Reg right = without_constants(e, y, constant, depth - 1);
+    return left == x && right == y ? value : LLVMBuildAdd(e->b, left, right, "");
+}
+
+/* Rows less columns repeat along diagonals. As one base plus a constant, LLVM finds the equal ones. */
+static Reg relative_position(Emit *e, Reg row, Reg column) {
+    uint64_t ahead = 0, behind = 0;
+    row = without_constants(e, row, &ahead, MOST_ADDITIONS);
+    Reg base = LLVMBuildSub(e->b, row, without_constants(e, column, &behind, MOST_ADDITIONS), "");
+    return LLVMBuildAdd(e->b, base, LLVMConstInt(LLVMTypeOf(base), (uint32_t)(ahead - behind), false), "");
+}
+
 static Reg compute_element(Lower *l, const Value *value, const Layout *layout, uint32_t offset) {
     const Op *op = value->op;
     if (op->code == OP_RANGE) {
@@ -171,6 +194,9 @@ static Reg compute_element(Lower *l, const Value *value, const Layout *layout, u
         elements[i] = lower_element(l, op->operands[i], layout, offset);
         inputs[i] = &elements[i];
     }
+    if (op->code == OP_SUB && value->type->scalar == TY_I32 && value_from(op->operands[0], OP_BROADCAST) &&
+        value_from(op->operands[1], OP_BROADCAST))
+        return relative_position(&l->e, elements[0], elements[1]);
     Reg result = NULL, *output = &result;
     emit_copied(l, op, inputs, &output);
     return result;

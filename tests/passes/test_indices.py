@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from ir_text import optimized
-from remarks import needs_nvidia, said
+from remarks import NVIDIA, needs_nvidia, said
 
 import tilepy
 import tilepy.language as tl
@@ -111,3 +111,18 @@ def test_a_remainder_keeps_its_vectors_unless_a_divisor_is_negative(rows, index)
     first = np.arange(4)[:, None] // 2 * np.sign(rows) * 1024
     np.testing.assert_array_equal(host(out), 4096 + np.fmod(first + np.arange(1024), 1600))
     assert said(compiled, "load: vectors of 16 bytes") == (rows > 0)
+
+
+@pytest.mark.parametrize("start", [5, 2**31 - 40])
+def test_distances_that_repeat_along_diagonals_are_computed_once(start):
+    @tilepy.jit
+    def kernel(a, out, first):
+        at = tl.arange(0, 64)
+        tile = tl.load(a + at[:, None] * 64 + at[None, :])
+        distance = tl.abs((at + 3)[:, None] - (first + at)[None, :])
+        tl.store(out + at[:, None] * 64 + at[None, :], tl.dot(tile, tile) + distance.to(tl.float32))
+
+    out, at = dev(np.zeros((64, 64), np.float32)), np.arange(64, dtype=np.int32)
+    compiled = kernel[(1,)](dev(np.zeros((64, 64), np.float16)), out, start)
+    np.testing.assert_array_equal(host(out), np.abs(at[:, None] + 3 - (np.int32(start) + at)).astype(np.float32))
+    assert not NVIDIA or compiled.asm["ptx"].count("abs.s32") == 18  # of a thread's 32 elements
