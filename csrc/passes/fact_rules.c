@@ -483,6 +483,8 @@ static Fact comparison(Predicate predicate, const Fact *x, const Fact *y, int wi
     set_same(&f, fact_same(&difference));
     if (x->range.most < y->range.least || y->range.most < x->range.least)
         f.range.least = f.range.most = predicate == CMP_NE;
+    else if (is_constant(x) && is_constant(y))
+        f.range.least = f.range.most = predicate == CMP_EQ;
     return f;
 }
 

@@ -52,6 +52,7 @@ void pass_promote(Compile *c);
 void pass_cpu_report(Compile *c);
 
 /* For GPUs. */
+void pass_asserts(Compile *c);
 void pass_reuse(Compile *c);
 void pass_fences(Compile *c);
 void pass_idioms(Compile *c);

@@ -41,6 +41,7 @@ static const Pass cpu_passes[] = {
 
 static const Pass gpu_passes[] = {
     {"replace_ocml", pass_replace_ocml},
+    {"asserts", pass_asserts},
     {"reuse", pass_reuse},
     {"fences", pass_fences},
     {"halves", pass_halves},
