@@ -1,12 +1,15 @@
 """Products in any arrangement: in a row, in nested loops and branches, with factors that are shared, carried from trip
 to trip or made from other products. The accesses are plain, so that most of them become copies into rings."""
 
+import collections
+
 from .expressions import Value, on_axis
 from .statements import SUM_BOUND, Statements
 from .tiles import DATA_BOUND
 
 PITCH = 128  # of every matrix's rows
 SLOT = PITCH * PITCH
+RELAXED = ", sem='relaxed'"
 
 
 class Networks(Statements):
@@ -15,6 +18,7 @@ class Networks(Statements):
         self.dtype = self.weighted({"float16": 8, "bfloat16": 1, "float32": 1})
         self.sides = [self.pick(64, 64, 64, 64, 128, 32), self.pick(32, 64, 64)]
         self.in_place, self.largest, self.grid = False, 4096, self.pick(1, 1, 2, 4)
+        self.taste = collections.defaultdict(lambda: self.pick(0.1, 1, 1, 5))  # for each kind of step
         self.is_simple = self.chance(0.5)  # then nothing rules out a producer
 
     def of_kind(self, is_sum, shape=None):
@@ -30,7 +34,8 @@ class Networks(Statements):
         slot = " + ".join([self.pick("0", "1", "2", "pid", "pid % 2"), *self.counters[-self.pick(1, 2) :]])
         if self.chance(0.05):
             slot = f"tl.load({self.input('int32')} + {slot}) + {DATA_BOUND}"
-        mask = f", tl.arange(0, {shape[0]})[:, None] < {self.number(shape[0] - 5)}, other=0.0" * self.chance(0.1)
+        mask = f", tl.arange(0, {shape[0]})[:, None] < {self.number(shape[0] - 5)}, other={self.pick(0.0, 0.0, 1.0)}"
+        mask *= self.chance(0.1)
         text = f"tl.load({self.place(self.input(self.dtype), shape, slot)}{mask})"
         return Value(f"(-{text})" if self.chance(0.08) else text, self.dtype, shape, DATA_BOUND)
 
@@ -54,7 +59,7 @@ class Networks(Statements):
     def multiply(self):
         total, depth = self.pick(*self.of_kind(True)), self.pick(*self.sides)
         a, b = self.some_factor((total.shape[0], depth)), self.some_factor((depth, total.shape[1]))
-        product = self.product(a, b, total if self.chance(0.75) else None)
+        product = self.product(a, b, self.pick(*[total] * 6, None, None, self.pick(*self.of_kind(True, total.shape))))
         if self.chance(0.15) and len(self.of_kind(True)) < 4:
             return self.define(product.but(product.text, bound=SUM_BOUND))
         return self.emit(f"{total.text} = {product.text}")
@@ -78,17 +83,35 @@ class Networks(Statements):
     def adjust(self):
         total = self.pick(*self.of_kind(True))
         other = self.pick(self.pick(*self.of_kind(True, total.shape)), self.some_factor(total.shape))
-        term = self.pick("{}", "tl.max({}, 1)[:, None]", "tl.min({}, 0)[None, :]", "tl.exp2(({} > 0.0).to(tl.float32))")
+        term = self.pick(
+            "{}",
+            "{}",
+            "tl.cumsum(tl.minimum(tl.maximum({}, -1.0), 1.0), 1)",
+            "tl.sum({}, 0)[None, :]",
+            "tl.max({}, 1)[:, None]",
+            "tl.min({}, 0)[None, :]",
+            "tl.exp2(({} > 0.0).to(tl.float32))",
+        )
         self.emit(f"{total.text} -= {term.format(f'{other.text}.to(tl.float32)')}")
+
+    def warps(self):
+        return self.pick(*[4] * 10, *[8] * 6, 2, 16)
 
     def write(self, x=None):
         x, slot = x or self.pick(*self.variables), " + ".join(["pid * 8", *self.counters[-self.pick(1, 1, 2) :]])
         if x.bound == SUM_BOUND and self.chance(0.15):
             place = self.place(self.buffer("z", "float32"), x.shape, "0")
-            return self.emit(f"tl.atomic_add({place}, {x.text}, sem='relaxed')")
+            return self.emit(f"tl.atomic_add({place}, {x.text}{RELAXED})")
         place = self.place(self.buffer("y", x.dtype), x.shape, slot)
         self.emit(f"tl.store({place}, {x.text})")
         return self.chance(0.1) and not self.is_simple and self.define(x.but(f"tl.load({place})"))
+
+    def count(self):
+        """Small accesses, which one thread makes for all."""
+        place, number = f"{self.buffer('y', 'int32')} + pid", self.pick("pid", *self.counters)
+        kinds = [f"tl.store({place}, tl.load({place}) + {number})"]
+        kinds += [f"tl.atomic_add({self.buffer('z', 'int32')}, {number}{self.pick('', RELAXED)})"]
+        self.emit(self.pick(*kinds, *["tl.debug_barrier()"] * (not self.is_simple)))
 
     def test(self):
         number = self.pick(*self.counters * 2, "pid", self.argument(self.pick(0, 1)))
@@ -125,9 +148,10 @@ class Networks(Statements):
     def steps(self, count):
         for _ in range(count):
             kinds = {self.multiply: 8, self.several_products: 1.5, self.adjust: 3, self.hold: 1.5, self.write: 1}
-            kinds |= {self.refill: bool(self.of_kind(False)), self.swap: 0.4, self.leave: 0.3}
+            kinds |= {self.refill: bool(self.of_kind(False)), self.swap: 1, self.leave: 0.4, self.count: 0.4}
             room = max(2 - self.indent, 0) * (len(self.lines) < 18)
-            self.weighted(kinds | {self.repeat: 2 * room**2, self.branch: 1.2 * bool(room)})()
+            kinds |= {self.repeat: 2 * room**2, self.branch: 1.2 * bool(room)}
+            self.weighted({kind: weight * self.taste[kind] for kind, weight in kinds.items()})()
 
     def kernel(self):
         for _ in range(self.pick(1, 2, 2, 3)):
