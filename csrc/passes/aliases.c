@@ -16,5 +16,5 @@ bool aliases_may_pass_all(Compile *c, Feature feature, const Op *access, const R
         if (op != access && op_is(op, ACCESS) && aliases_keep_order(op, access, users) &&
             !(in_order && in_order[op->id]))
             others |= roots[op->operands[ACCESS_POINTER]->id];
-    return guards_require_apart(c, feature, others, roots[access->operands[ACCESS_POINTER]->id]);
+    return !others || guards_require_apart(c, feature, others, roots[access->operands[ACCESS_POINTER]->id]);
 }

@@ -64,6 +64,10 @@ bool flow_contains(const Op *op, Opcode code) {
     return false;
 }
 
+bool flow_holds_loop(const Op *op) {
+    return flow_contains(op, OP_FOR) || flow_contains(op, OP_LOOP);
+}
+
 bool flow_is_special(const Op *op, SpecialKind kind) {
     return op->code == OP_SPECIAL && op->attr[0] == kind;
 }

@@ -15,6 +15,9 @@ Op *flow_enclosing_loop(const Op *op);                 /* the innermost, or NULL
 Op *flow_roles(const Compile *c);                      /* or NULL */
 bool flow_comes_before(const Op *op, const Op *later); /* or is it, in one region */
 bool flow_contains(const Op *op, Opcode code);
+/* Whether the op holds a loop. A reduce, scan or map then may hang or trap on values that the program never gives it.
+ */
+bool flow_holds_loop(const Op *op);
 bool flow_is_special(const Op *op, SpecialKind kind);
 /* Whether both are atomics that may run in either order: of one kind, no exchange, and with unused results. */
 bool flow_atomics_commute(const Op *x, const Op *y, const OpList *users);

@@ -1,5 +1,6 @@
-/* Moves what does not change between trips out of loops, innermost first. No pure op traps, so one may run although its
- * loop or branch would not; a load gets the condition that the loop runs into its mask. */
+/* Moves what does not change between trips out of loops, innermost first. A pure op without a loop is harmless, so it
+ * may run although its loop or branch would not; a load gets the condition that the loop runs into its mask. */
+#include "passes/flow.h"
 #include "passes/guards.h"
 #include "passes/passes.h"
 #include "passes/roots.h"
@@ -131,7 +132,7 @@ static void hoist_pure(Hoister *h, Region *region, bool in_branch) {
         if (op->code == OP_IF || op->code == OP_BLOCK) {
             for (int r = 0; r < op->region_count; r++)
                 hoist_pure(h, op->regions[r], true);
-        } else if (op->result_count && op_is_function(op) && is_invariant(h->loop, op) &&
+        } else if (op->result_count && op_is_function(op) && !flow_holds_loop(op) && is_invariant(h->loop, op) &&
                    (!in_branch || is_cheap(op)) && !only_raises_pressure(h->c, op)) {
             Builder b = ir_before(h->c, h->loop);
             ir_move(&b, op);
@@ -139,18 +140,11 @@ static void hoist_pure(Hoister *h, Region *region, bool in_branch) {
     }
 }
 
-static bool may_leave(const Op *op) {
-    FOR_OPS_DEEP (inner, op)
-        if (inner->target && inner->target != op && !ir_contains(op, inner->target))
-            return true;
-    return false;
-}
-
 /* Takes the loads that every trip reaches; true if any moved. */
 static bool hoist_loads(Hoister *h) {
     const Op *before = h->loop->prev;
     FOR_OPS (op, h->loop->regions[0]) {
-        if (may_leave(op))
+        if (flow_escapes(op))
             break;
         if (op->code == OP_LOAD)
             hoist_load(h, op);

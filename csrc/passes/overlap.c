@@ -255,8 +255,7 @@ void pass_overlap(Compile *c) {
         return;
     OpList loops = {0};
     FOR_OPS_DEEP (op, roles)
-        if (flow_is_plain_loop(op) && flow_contains(op, OP_MMA) && loop_stages(c, op) > 1 &&
-            !flow_contains(op, OP_FOR) && !flow_contains(op, OP_LOOP))
+        if (flow_is_plain_loop(op) && flow_contains(op, OP_MMA) && loop_stages(c, op) > 1 && !flow_holds_loop(op))
             PUSH(&c->s, loops, op);
     for (int i = 0; i < loops.count; i++)
         overlap_loop(c, loops.at[i]);

@@ -1,6 +1,7 @@
 /* Pads every axis to a power of two, so that later passes see no other sizes. The padding holds arbitrary values, and
  * each op that could show them is guarded instead: accesses and histograms by their masks, dots by zeros along K,
  * reductions and scans by an identity or a flag that says which elements are real. */
+#include "passes/flow.h"
 #include "passes/passes.h"
 
 typedef struct Padder {
@@ -69,6 +70,20 @@ static void pad_dot(const Padder *p, Op *dot) {
     for (int i = 0; i < 2 && !is_pow2((uint64_t)a->shape[a->rank - 1]); i++)
         if (!has_zero_padding(dot->operands[i]))
             fill_along(p, dot, i, a->rank - 1 - i, 0);
+}
+
+/* A function with a loop gets copies of the last real elements as its padding. */
+static void fill_for_loops(const Padder *p, Op *op) {
+    if (!flow_holds_loop(op))
+        return;
+    Builder b = ir_before(p->c, op);
+    const Type *shape = true_type(p, op->operands[0]);
+    for (int axis = 0; axis < shape->rank; axis++)
+        for (int i = 0; i < op->operand_count && !is_pow2((uint64_t)shape->shape[axis]); i++) {
+            Value *x = ir_current(op->operands[i]);
+            Value *source = ir_binary_const(&b, OP_SMIN, ir_positions(&b, x->type, axis), shape->shape[axis] - 1);
+            op->operands[i] = ir_build(&b, OP_GATHER, x->type, 2, VALUES(x, source), ATTRS(axis));
+        }
 }
 
 /* ---- Reductions and scans ---- */
@@ -145,6 +160,7 @@ static void pad_combining(const Padder *p, Op *op) {
     const Type *shape = true_type(p, op->operands[0]);
     int axis = (int)op->attr[ATTR_AXIS];
     int64_t identity;
+    fill_for_loops(p, op);
     if (is_pow2((uint64_t)shape->shape[axis]) || (op->code == OP_SCAN && !op->attr[SCAN_REVERSE]))
         return;
     Builder b = ir_before(p->c, op);
@@ -253,8 +269,11 @@ static void guard(const Padder *p, Op *op) {
     case OP_HINT: pad_hint(p, op); break;
     case OP_ASSERT: pad_assert(p, op); break;
     case OP_PRINT: pad_print(p, op); break;
-    case OP_ASM:
-    case OP_MAP: check_paddable(p, op); break;
+    case OP_ASM: check_paddable(p, op); break;
+    case OP_MAP:
+        check_paddable(p, op);
+        fill_for_loops(p, op);
+        break;
     default: break;
     }
 }

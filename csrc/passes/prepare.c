@@ -39,7 +39,7 @@ static bool is_candidate(const Compile *c, const Op *op) {
     const Op *loop = op->parent->owner, *source = op->operands[1]->op;
     if (!flow_is_plain_loop(loop) || loop_stages(c, loop) == 1 || !source || source->result_count != 1)
         return false;
-    return !flow_contains(loop, OP_FOR) && !flow_contains(loop, OP_LOOP);
+    return !flow_holds_loop(loop);
 }
 
 /* By Value.id: what the consumers compute from, apart from the candidates. */

@@ -2,6 +2,7 @@
 #include "passes/strip_ops.h"
 
 #include "passes/exchange.h"
+#include "passes/flow.h"
 #include "passes/passes.h"
 
 static Value *strip_of(StripLoop *l, Value *value, Cut cut, Value *number);
@@ -117,12 +118,15 @@ static Value **carry_totals(StripLoop *l, const Op *op) {
 
 static Value **after_totals(StripLoop *l, const Op *op, Value *const *totals, Value *const *own, bool own_first) {
     Builder *b = &l->b;
-    Value **both = combine(b, op, own_first ? own : totals, own_first ? totals : own);
     int64_t identity;
     if (combining_identity(op->regions[0], &identity))
-        return both;
-    Value **chosen = NEW_ARRAY(&b->c->s, Value *, op->operand_count);
+        return combine(b, op, own_first ? own : totals, own_first ? totals : own);
     Value *is_first = ir_compare(b, CMP_EQ, l->loop->regions[0]->args[0], ir_i32(b, 0));
+    Value **others = NEW_ARRAY(&b->c->s, Value *, op->operand_count);
+    for (int i = 0; i < op->operand_count; i++)
+        others[i] = flow_holds_loop(op) ? where(b, is_first, own[i], totals[i]) : totals[i];
+    Value **both = combine(b, op, own_first ? own : others, own_first ? others : own);
+    Value **chosen = NEW_ARRAY(&b->c->s, Value *, op->operand_count);
     for (int i = 0; i < op->operand_count; i++)
         chosen[i] = where(b, is_first, own[i], both[i]);
     return chosen;

@@ -57,7 +57,7 @@ static int axis_after(const Op *op, int operand, int axis) {
     if (op->code == OP_DOT)
         return operand < 2 && axis == op->results[0]->type->rank - 1 - operand ? -1 : axis;
     if (op->code == OP_REDUCE)
-        return axis == op->attr[ATTR_AXIS] ? -1 : axis - (axis > op->attr[ATTR_AXIS]);
+        return axis == op->attr[ATTR_AXIS] || flow_holds_loop(op) ? -1 : axis - (axis > op->attr[ATTR_AXIS]);
     bool keeps_positions =
         op->code == OP_LOAD ? !op->attr[ATTR_VOLATILE] : op_is(op, PURE) && op_is(op, ELEMENTWISE) && !op->region_count;
     return keeps_positions ? axis : -1;
