@@ -1,6 +1,7 @@
 /* A large gather needs all of its source for each strip of the result. If the source has one axis and is computed
  * element by element from loads, the gather moves to the positions under it, and the loads fetch just what is asked
  * for. Needs the coalesce pass. What it leaves dead is for the next dce. */
+#include "passes/aliases.h"
 #include "passes/passes.h"
 
 enum { MOST_DEPTH = 64 };
@@ -10,6 +11,7 @@ typedef struct Regather {
     const Op *gather;
     Value *positions;
     Map done;
+    OpList loads; /* as they were */
 } Regather;
 
 static bool may_load_later(const Op *load, const Op *gather) {
@@ -42,6 +44,8 @@ static Value *rebuild(Regather *r, const Op *op, int depth) {
         clone_bind(b->c, &cloner, ir_current(op->operands[i]), operand);
     }
     Op *copy = ir_clone(b, &cloner, op);
+    if (op->code == OP_LOAD)
+        PUSH(&b->c->s, r->loads, (Op *)op);
     for (int i = ATTR_RUN; op->code == OP_LOAD && i <= ATTR_MASK_RUN; i++)
         copy->attr[i] = 1;
     copy->results[0]->type = type_with_scalar(b->c, r->positions->type, op->results[0]->type->scalar);
@@ -56,6 +60,21 @@ static Value *gathered(Regather *r, Value *value, int depth) {
     return *known;
 }
 
+/* The loads have left their positions, so only barriers around them keep the order that aliases.h promises. */
+static void keep_order(const Regather *r, Op *gather, Op *before_loads) {
+    Compile *c = r->b.c;
+    const Roots *roots = roots_find(c);
+    const OpList *users = ir_users(c);
+    bool apart = true;
+    for (int i = 0; apart && i < r->loads.count; i++)
+        apart = aliases_may_pass_all(c, FEATURE_APART, r->loads.at[i], roots, users, NULL);
+    if (apart)
+        return;
+    Builder around[] = {ir_after(c, before_loads), ir_before(c, gather)};
+    for (int i = 0; i < COUNT_OF(around); i++)
+        ir_create(&around[i], OP_BARRIER, 0, NULL);
+}
+
 void regather_large(Compile *c, int64_t small) {
     FOR_OPS_DEEP (op, c->kernel) {
         const Type *source = op->code == OP_GATHER ? op->operands[0]->type : NULL;
@@ -63,8 +82,10 @@ void regather_large(Compile *c, int64_t small) {
             continue;
         Regather r = {.b = ir_before(c, op), .gather = op};
         r.positions = ir_binary_const(&r.b, OP_AND, ir_current(op->operands[1]), source->shape[0] - 1);
+        Op *before_loads = op->prev;
         Value *result = gathered(&r, op->operands[0], MOST_DEPTH);
         if (result) {
+            keep_order(&r, op, before_loads);
             ir_replace(op->results[0], result);
             compile_remark(c, op->loc,
                            "gather: loads its elements from memory, as the source is too large for a block");

@@ -1,6 +1,8 @@
 /* Runs tiles that are too large for a block as loops over strips. Needs the coalesce and idioms passes; precedes
  * layouts. cuts.c cuts the tiles, keeping.c says which ops are roots, and strip_ops.c builds the loops. This file
  * gathers neighbouring roots into one loop, for as long as none needs what another gives only after the last strip. */
+#include "passes/aliases.h"
+#include "passes/guards.h"
 #include "passes/passes.h"
 #include "passes/strip_ops.h"
 
@@ -161,6 +163,30 @@ static bool cut_all(Cuts *cuts) {
     return true;
 }
 
+/* The barrier pass sees only the strips, so it cannot keep the order of aliases.h between tiles that are cut
+ * differently. True if that took a barrier here. */
+static bool order_unlike_cuts(const Cuts *cuts) {
+    Compile *c = cuts->c;
+    const Roots *roots = roots_find(c);
+    OpList accesses = {0};
+    FOR_OPS_DEEP (op, c->kernel)
+        if (op_is(op, ACCESS))
+            PUSH(&c->s, accesses, op);
+    int ops = c->op_count;
+    for (int i = 0; i < accesses.count; i++) {
+        Op *later = accesses.at[i];
+        Roots own = roots[later->operands[ACCESS_POINTER]->id], others = 0;
+        for (int j = 0; j < (flow_enclosing_loop(later) ? accesses.count : i); j++)
+            if (cuts->of_op[accesses.at[j]->id] != cuts->of_op[later->id] &&
+                aliases_keep_order(accesses.at[j], later, cuts->users))
+                others |= roots[accesses.at[j]->operands[ACCESS_POINTER]->id] & ~own;
+        Builder b = ir_before(c, later);
+        if (others && !guards_require_apart(c, FEATURE_APART, others, own))
+            ir_create(&b, OP_BARRIER, 0, NULL);
+    }
+    return c->op_count > ops;
+}
+
 static int strip_bits(int64_t peak_bytes, int64_t elements, int threads) {
     int64_t strips = MAX(peak_bytes / STRIP_GOAL, elements / threads / THREAD_ELEMENTS);
     return log2_ceil((uint64_t)MIN(strips, elements / FEWEST_THREADS));
@@ -185,6 +211,10 @@ bool strips_loop(Compile *c, int64_t peak_bytes, int64_t elements, bool is_neede
             return false;
         }
         cuts = cuts_new(c, bits, elements >> bits);
+    }
+    if (order_unlike_cuts(&cuts)) {
+        cuts = cuts_new(c, bits, elements >> bits);
+        cut_all(&cuts);
     }
     Strips s = {.c = c, .plan = keeping_plan(&cuts), .buffers = NEW_ARRAY(&c->s, Value *, c->value_count)};
     s.gathered_in = NEW_ARRAY(&c->s, int, c->op_count);

@@ -102,3 +102,32 @@ def test_a_loop_without_products_sees_what_was_stored_before_it(warps):
     c, out = dev(np.zeros((2, 64, 64), np.float32)), dev(np.zeros(64, np.float32))
     product_then_peaks[(1,)](dev(ones), dev(ones), c, c, out, 2, num_warps=warps)
     assert_array_equal(host(out), 128)
+
+
+@tilepy.jit
+def running_row_sums(x, sums, view, out, N: tl.constexpr):
+    i = tl.arange(0, N)
+    tl.store(sums + i, tl.sum(tl.load(x + i[:, None] * N + i[None, :]), 1))
+    tl.store(out + i, tl.cumsum(tl.load(view + i), 0))
+
+
+def test_a_tile_that_is_stored_in_strips_and_loaded_whole():
+    sums, out = dev(np.zeros(512, np.int32)), dev(np.zeros(512, np.int32))
+    running_row_sums[(1,)](dev(np.ones((512, 512), np.int32)), sums, sums, out, 512)
+    assert_array_equal(host(out), 512 * np.arange(1, 513))
+
+
+@tilepy.jit
+def reversed_by_gather(src, dst, N: tl.constexpr, FILLS: tl.constexpr):
+    i = tl.arange(0, N)
+    if FILLS:
+        tl.store(dst + i, i)
+    tl.store(dst + i + FILLS * N, tl.gather(tl.load(src + i), N - 1 - i, 0))
+
+
+@pytest.mark.parametrize("fills", [0, 1])
+def test_a_large_gather_that_loads_from_other_positions(fills):
+    n = 1 << 16
+    x = dev(np.arange(2 * n, dtype=np.int32) * (1 - fills))
+    reversed_by_gather[(1,)](x, x, n, fills)
+    assert_array_equal(host(x).reshape(2, n)[fills], np.arange(n)[::-1])
