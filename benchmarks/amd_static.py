@@ -3,8 +3,9 @@
     python benchmarks/amd_static.py [--only REGEX] [--targets gfx942 gfx1100] [--impl tilepy] [--save FOLDER]
 
 Each figure is tilepy's / Triton's. "waves" is how many a SIMD holds, of the whole blocks that registers and shared
-memory leave room for. "loop" counts the instructions in the first loop that has products. "ms" is the least processor
-time of several compilations to a code object, each from an empty cache, in a warm process.
+memory leave room for. "loop" counts the instructions in the first loop that has products, and "loads" and
+"barriers" those among them that read global memory or wait for the block. "ms" is the least processor time of several
+compilations to a code object, each from an empty cache, in a warm process.
 """
 
 import argparse
@@ -39,6 +40,7 @@ CASES = {
     "matmul_128x256": matmul(4096, 4096, 4096, (128, 256, 64), 8),
     "matmul_b_transposed": matmul(4096, 4096, 4096, (128, 128, 64), 4, b_by_rows=False),
     "matmul_ragged": matmul(4001, 4104, 4008, (128, 128, 64), 8),
+    "matmul_ragged_16": matmul(4001, 4112, 4016, (128, 128, 64), 8),
     "matmul_skinny": matmul(16, 8192, 8192, (16, 64, 128), 4),
     "attention_64": attention(64, False, 128, 4),
     "attention_128": attention(128, False, 128, 8),
@@ -53,6 +55,8 @@ class Figures(NamedTuple):
     waves: float
     lds: int
     loop: int
+    loads: int
+    barriers: int
     ms: float
 
 
@@ -83,8 +87,8 @@ def wave_size(target: str) -> int:
     return 64 if target.startswith("gfx9") else 32
 
 
-def loop_instructions(listing: str) -> int:
-    """Counts the instructions that lie on a cycle with the first product that is on one."""
+def loop_instructions(listing: str) -> list[str]:
+    """The instructions that lie on a cycle with the first product that is on one."""
     code: list[list[str]] = []
     labels = {}
     for line in listing.splitlines():
@@ -108,7 +112,8 @@ def loop_instructions(listing: str) -> int:
         return seen
 
     products = (at for at, words in enumerate(code) if re.match("v_mfma|v_wmma", words[0]))
-    return next(filter(None, (len(reached(at, forward) & reached(at, backward)) for at in products)))
+    cycle = next(filter(None, (reached(at, forward) & reached(at, backward) for at in products)))
+    return [code[at][0] for at in cycle]
 
 
 def measure(impl: str, case: str, target: str, repeats: int) -> tuple[Figures, str]:
@@ -127,7 +132,10 @@ def measure(impl: str, case: str, target: str, repeats: int) -> tuple[Figures, s
     by_registers = 4 * min(most, file // granule // -(-registers // granule)) // waves_a_block
     waves = min(by_registers, lds_for_4_simds // max(lds, 1)) * waves_a_block / 4
     spills = number(r"\.private_segment_fixed_size") // 4
-    return Figures(registers, spills, waves, lds, loop_instructions(listing), ms), listing
+    loop = loop_instructions(listing)
+    loads = sum(name.startswith(("buffer_load", "global_load")) for name in loop)
+    barriers = sum(name in ("s_barrier", "s_barrier_wait") for name in loop)
+    return Figures(registers, spills, waves, lds, len(loop), loads, barriers, ms), listing
 
 
 def main() -> None:
