@@ -31,7 +31,7 @@ static Reg multiply_add(const Dot *d, Reg x, Reg y, Reg sum) {
 }
 
 static int vectors_of(const Dot *d) {
-    return 1 << (d->shape.panel_bits - d->shape.lane_bits);
+    return d->is_narrow ? 1 : 1 << (d->shape.panel_bits - d->shape.lane_bits);
 }
 
 static int64_t steps_of(const Dot *d) {
@@ -127,7 +127,7 @@ static void watch_block(const Dot *d, int rows, Reg first_row, const Reg (*sums)
     if (!d->extents[0])
         return;
     Reg next[2] = {with_int(e, LLVMAdd, first_row, rows),
-                   with_int(e, LLVMAdd, d->first_column, 1 << d->shape.panel_bits)};
+                   with_int(e, LLVMAdd, d->first_column, vectors_of(d) << d->shape.lane_bits)};
     Reg follows[2];
     for (int axis = 0; axis < 2; axis++)
         follows[axis] = cpu_both(k, is_padding(d, axis, next[axis]),
@@ -159,6 +159,8 @@ static Place place_in(const Dot *d, const Block *block, int row, int vector) {
     const Shape *s = &d->shape;
     Place place = {.lane_bits = s->lane_bits};
     dot_bind_bits(&place, 0, s->lane_bits, LANE);
+    if (d->is_narrow)
+        dot_bind_bits(&place, s->lane_bits, s->panel_bits, d->vector);
     dot_bind_bits(&place, s->panel_bits, s->column_bits, d->columns);
     dot_bind_bits(&place, s->column_bits, s->column_bits + s->row_bits, block->counters[row]);
     dot_bind_bits(&place, s->column_bits + s->row_bits, d->result->order.bits, d->batch);
@@ -207,7 +209,7 @@ static void multiply_block(const Dot *d, Block *block) {
     Cpu *k = d->k;
     Emit *e = k->e;
     const Shape *s = &d->shape;
-    int64_t unrolled = MIN(UNROLLED_STEPS, steps_of(d));
+    int64_t unrolled = d->is_narrow ? 1 : MIN(UNROLLED_STEPS, steps_of(d));
     Reg variables[MOST_ROWS][MOST_VECTORS];
     for (int row = 0; row < block->rows; row++)
         for (int v = 0; v < vectors_of(d); v++) {
@@ -218,7 +220,8 @@ static void multiply_block(const Dot *d, Block *block) {
     k->scope->bounds[1] = d->step_count;
     if (block->prefetches)
         cpu_prefetch(k);
-    prefetch_next_block(d, block, steps_of(d) / unrolled);
+    if (!d->is_narrow)
+        prefetch_next_block(d, block, steps_of(d) / unrolled);
     for (int row = 0; row < block->rows; row++)
         for (int v = 0; v < vectors_of(d); v++)
             block->sums[row][v] = cpu_get(k, variables[row][v]);
@@ -238,10 +241,11 @@ static void multiply_rows(const Dot *d, int64_t first, int64_t end, int rows) {
     Reg first_row = k->scope->index;
     bool between_blocks =
         cpu_prefetch_is_sparse(k, (end - first) / rows << (d->shape.column_bits - d->shape.panel_bits));
-    if (!first && between_blocks)
+    bool prefetches = !first && !d->is_narrow;
+    if (prefetches && between_blocks)
         cpu_prefetch(k);
     Branch needed = cpu_if(k, is_needed(d, 0, first_row), ODDS_LIKELY);
-    Block block = {.rows = rows, .prefetches = !first && !between_blocks};
+    Block block = {.rows = rows, .prefetches = prefetches && !between_blocks};
     for (int row = 0; row < rows; row++) {
         Reg own = LLVMBuildNUWAdd(k->e->b, first_row, emit_i64(k->e, row), "");
         block.counters[row] = cpu_add_counter(k, own, d->shape.row_bits);
@@ -263,12 +267,8 @@ static void multiply_rows(const Dot *d, int64_t first, int64_t end, int rows) {
     cpu_end_loop(k);
 }
 
-static void multiply_panel(Dot *d) {
+static void multiply_columns(Dot *d) {
     Cpu *k = d->k;
-    d->first_column = with_int(k->e, LLVMShl, k->scope->index, d->shape.panel_bits);
-    Reg has_work = is_needed(d, 1, d->first_column);
-    d->panel_start = dot_make_panel(d, has_work);
-    Branch needed = cpu_if(k, has_work, ODDS_LIKELY);
     for (int axis = 0; d->extents[0] && axis < 2; axis++)
         cpu_set(k, d->may_skip[axis], emit_const(k->e, TY_I1, axis));
     if (d->factor == TY_I8)
@@ -279,6 +279,40 @@ static void multiply_panel(Dot *d) {
     rest += (parts - 1) * d->shape.block_rows;
     multiply_rows(d, 0, rows - rest, d->shape.block_rows);
     multiply_rows(d, rows - rest, rows, (int)rest / parts);
+}
+
+/* A panel that is mostly padding goes a vector at a time, so that all of that can be skipped. */
+static void multiply_narrowly(const Dot *whole) {
+    Cpu *k = whole->k;
+    Dot d = *whole;
+    int bits = d.shape.panel_bits - d.shape.lane_bits;
+    d.is_narrow = true;
+    d.shape.block_rows = FEWEST_SUMS;
+    d.vector = cpu_loop_over(k, 0, 1 << bits, 1, bits);
+    d.first_column = binary(k->e, LLVMAdd, d.first_column, with_int(k->e, LLVMShl, k->scope->index, d.shape.lane_bits));
+    d.panel_start = advanced(k, d.panel_start, k->scope->index, (int64_t)scalar_bytes(d.sum) << d.shape.lane_bits);
+    Branch needed = cpu_if(k, is_needed(&d, 1, d.first_column), ODDS_EVEN);
+    multiply_columns(&d);
+    cpu_end_if(k, &needed);
+    cpu_end_loop(k);
+}
+
+static void multiply_panel(Dot *d) {
+    Cpu *k = d->k;
+    d->first_column = with_int(k->e, LLVMShl, k->scope->index, d->shape.panel_bits);
+    Reg has_work = is_needed(d, 1, d->first_column);
+    d->panel_start = dot_make_panel(d, has_work);
+    Branch needed = cpu_if(k, has_work, ODDS_LIKELY);
+    if (d->extents[1] && !LLVMIsConstant(d->extents[1]) && vectors_of(d) == MOST_VECTORS) {
+        Reg middle = with_int(k->e, LLVMAdd, d->first_column, 1 << (d->shape.panel_bits - 1));
+        Branch narrow = cpu_if(k, is_padding(d, 1, middle), ODDS_RARE);
+        multiply_narrowly(d);
+        cpu_else(k, &narrow);
+        multiply_columns(d);
+        cpu_end_if(k, &narrow);
+    } else {
+        multiply_columns(d);
+    }
     cpu_end_if(k, &needed);
 }
 

@@ -29,6 +29,8 @@ typedef struct Dot {
     int64_t step_stride; /* of the left operand, in bytes */
     int batch, columns;  /* the counters of the batch and of the panel */
     Reg panel_start;
+    bool is_narrow; /* its blocks have only one of the panel's vectors, */
+    int vector;     /* that of this counter */
     /* If the dot skips padding: where that starts on the rows and on the columns, and a variable for each. */
     Reg extents[2], may_skip[2];
     Reg step_count; /* before the padding of the depth, or NULL */

@@ -143,7 +143,7 @@ def test_padding_that_a_dot_skips_still_passes_on_infinities(poison):
             total = tl.dot(x, tl.load(b + (trip * 16 + k[:, None]) * 300 + n, n < N), total)
         tl.store(c + m * 256 + n, total)
 
-    for M, N in [(0, 0), (1, 1), (7, 65), (12, 64), (31, 256), (32, 130)]:
+    for M, N in [(0, 0), (1, 1), (7, 65), (12, 64), (9, 85), (17, 96), (31, 256), (32, 130)]:
         a, b, c = np.ones((32, 32), np.float32), np.ones((32, 300), np.float32), np.full((32, 256), 5, np.float32)
         if poison:
             (a if poison == "a" else b)[0, 0] = np.inf
