@@ -57,6 +57,7 @@ def test_attention_on_three_targets_is_small(tmp_path):
     targets = "-t sm_90 -t gfx942 -t cpu_avx2".split()
     assert explore(ROOT / "tutorials/06_flash_attention.py", *targets, cwd=tmp_path).endswith(": 3 compilations\n")
     assert (tmp_path / "06_flash_attention.html").stat().st_size < 1_000_000
+    assert not data_of((tmp_path / "06_flash_attention.html").read_text())["notes"]
 
 
 def test_a_file_of_the_users_is_replaced_only_if_it_is_named(tmp_path):
