@@ -25,7 +25,7 @@ FEATURES = [name for name in _core.FEATURES if name != "barriers"]
 def disabled_features(writer):
     """Without thrift, small kernels take the paths that pay only for large ones: without clusters too, strips."""
     chosen = ["thrift"] * writer.chance(0.5) + writer.random.sample(FEATURES, writer.pick(0, 0, 0, 1, 2, 5))
-    chosen += ["thrift", "clusters"] * writer.chance(0.06)
+    chosen += ["thrift", "clusters"] * (writer.chance(0.06) or writer.likes_strips)
     return ",".join(dict.fromkeys(chosen))
 
 

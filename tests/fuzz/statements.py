@@ -32,6 +32,8 @@ class Stream:
 
 
 class Statements(Expressions):
+    likes_strips = False
+
     def __init__(self, generator):
         self.with_dots = generator.random() < 0.35
         pool = (16, 32, 32, 64, 64, 64, 128) if self.with_dots else (1, 2, 4, 4, 8, 8, 16, 16, 32, 32, 64, 128, 512)

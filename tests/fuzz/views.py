@@ -19,6 +19,9 @@ class Views(Statements):
         self.dtype = self.pick("int32", "int32", "float32", "float16", "int8", "int64")
         long_row = (self.pick(1024, 4096, 8192, 16384) // DTYPES[self.dtype].itemsize,)
         self.shape = self.pick(self.any_shape(), self.any_shape(), long_row, (self.pick(16, 64), self.pick(16, 64)))
+        self.likes_strips = self.chance(0.15)
+        if self.likes_strips:
+            self.shape = (self.pick(64, 256),)
         self.largest, self.grid = math.prod(self.shape), self.pick(1, 1, 2)
         strides = self.strides(self.shape)
         self.span = max([n * stride for n, stride in zip(self.shape, strides)], default=1) + self.pick(0, 0, 1, 16)
@@ -52,11 +55,19 @@ class Views(Statements):
         backwards, mask = self.chance(0.1), self.live()
         with self.apart(backwards):
             text = f"tl.load({self.place(backwards)}{mask}{mask and self.other(self.dtype)})"
+            if self.likes_strips and self.chance(0.3):
+                text = f"tl.gather({text}, {self.shape[0] - 1} - tl.arange(0, {self.shape[0]}), 0)"
             return self.define(Value(text, self.dtype, self.shape, 4 * DATA_BOUND))
+
+    def row_sums(self):
+        """Of a larger tile, so that some accesses follow its strips and others stay whole."""
+        place = f"{self.input('int32')} + tl.arange(0, {self.shape[0]})[:, None] * 16 + tl.arange(0, 16)[None, :]"
+        return Value(f"(tl.sum(tl.load({place}), 1) & 3)", "int32", self.shape, 3)
 
     def write(self):
         x = self.pick(*[x for x in self.variables if x.shape == self.shape][-3:] or [self.read()])
         step = self.within(self.expression(self.dtype, self.part_of(self.shape), self.pick(0, 0, 1, 2)), DATA_BOUND)
+        step = self.row_sums() if self.likes_strips and self.chance(0.3) else step
         text = f"({self.cast(self.within(x, 16), 'int32').text} + {step.text}.to(tl.int32) + 1) % 17"
         with self.apart(backwards := self.chance(0.1)):
             self.emit(f"tl.store({self.place(backwards)}, {text}{self.live()})")
