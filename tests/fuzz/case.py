@@ -31,7 +31,7 @@ def search(c, x, y):
     "with_items": """
 def with_items(x, index, value):
     y = x[...]
-    y[index] = value
+    y[*index] = value
     return y
 """,
     "between": """
