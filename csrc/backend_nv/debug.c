@@ -49,7 +49,10 @@ static void lower_assert(Lower *l, Op *op) {
                   emit_i32(e, loc ? loc->line : 0), string(e, loc && loc->function ? loc->function : l->c->name),
                   emit_i64(e, 1)};
     emit_call(e, "__assertfail", e->none, COUNT_OF(args), args);
-    emit_end_if(e, end);
+    /* The call does not return. Unless ptxas sees that, it keeps all live values out of the callee's registers. */
+    l->backend->trap(l);
+    LLVMBuildUnreachable(e->b);
+    LLVMPositionBuilderAtEnd(e->b, end);
     /* No thread may run ahead into the fault that the assertion guards against: that would hide the message. */
     if (layout)
         l->backend->barrier(l);

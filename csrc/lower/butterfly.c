@@ -8,7 +8,7 @@ static Held partners(const Held *own) {
     uint32_t flips = butterfly_flips(own->op), threads = layout_selectors(layout, flips);
     Held held = *own;
     if (threads >> own->l->c->target->lane_bits)
-        held = held_stage(&held, layout, 0, flips & ~layout->register_mask);
+        held = held_stage(&held, layout, 0, 0, flips & ~layout->register_mask);
     else if (threads)
         held = held_shuffle(&held, NULL, threads);
     Held result = held_new(&held, layout);

@@ -105,13 +105,13 @@ Held held_convert_in_warp(const Held *held, const Layout *to) {
 
 /* ---- Through scratch ---- */
 
-Held held_stage(const Held *held, const Layout *to, uint32_t holder, uint32_t flips) {
+Held held_stage(const Held *held, const Layout *to, int start, uint32_t holder, uint32_t flips) {
     Lower *l = held->l;
     const Op *op = held->op;
     Staging staging = plan_staging(op, &held->layout, to);
     SharedTile *tiles = NEW_ARRAY(&l->c->s, SharedTile, op->operand_count);
     Reg *bases = NEW_ARRAY(&l->c->s, Reg, op->operand_count);
-    for (int i = 0, offset = op->shared_offset; i < op->operand_count; i++) {
+    for (int i = 0, offset = op->shared_offset + start; i < op->operand_count; i++) {
         tiles[i] = staging_tile(l->c->target, &staging, op->operands[i]->type, NULL);
         bases[i] = emit_i32(&l->e, offset);
         offset += staging_operand_bytes(&staging, op->operands[i]->type);
@@ -124,6 +124,8 @@ Held held_stage(const Held *held, const Layout *to, uint32_t holder, uint32_t fl
             l->backend->barrier(l);
         for (int i = 0; i < op->operand_count; i++) {
             const Type *type = op->operands[i]->type;
+            if (held_constant(held, i))
+                continue;
             shared_store_tile(l, type->scalar, &staging.from, sent.of[i], &tiles[i], bases[i],
                               layout_pair_bit(&staging.from, type), holder | layout_selectors(&held->layout, round));
         }
@@ -137,6 +139,7 @@ Held held_stage(const Held *held, const Layout *to, uint32_t holder, uint32_t fl
         }
         held_insert(&result, round, &received);
     }
+    held_keep_constants(&result, held);
     return result;
 }
 
@@ -146,6 +149,6 @@ void lower_convert(Lower *l, Op *op) {
     if (from && convert_by_shuffles(l->c->target, op->results[0]->type, from, to))
         held = held_convert_in_warp(&held, to);
     else if (from)
-        held = held_stage(&held, to, 0, 0);
+        held = held_stage(&held, to, 0, 0, 0);
     held_define_results(&held);
 }

@@ -38,6 +38,9 @@ void held_define_results(const Held *held);
 /* The registers in which the register bits `bits` are as in `value`; and back. */
 Held held_slice(const Held *held, uint32_t bits, uint32_t value);
 void held_insert(Held *held, uint32_t value, const Held *slice);
+/* The constant that all of an operand's elements are, or NULL. It need not move, and what is made from it folds. */
+Reg held_constant(const Held *held, int operand);
+void held_keep_constants(Held *moved, const Held *held);
 Held held_select(Reg condition, const Held *x, const Held *y);
 Held held_shuffle(const Held *held, Reg lane, uint32_t mask); /* as words_shuffle */
 Held held_combine(const Held *earlier, const Held *later);    /* by the op's region */
@@ -46,9 +49,9 @@ Held held_combine(const Held *earlier, const Held *later);    /* by the op's reg
 
 /* The change must be possible by plan_shuffling. */
 Held held_convert_in_warp(const Held *held, const Layout *to);
-/* Through the op's scratch. `holder` is as for shared_store_tile. Element i gets the value of element i ^ `flips`,
- * which must be thread bits of both layouts. */
-Held held_stage(const Held *held, const Layout *to, uint32_t holder, uint32_t flips);
+/* Through the op's scratch, from `start` bytes into it. `holder` is as for shared_store_tile. Element i gets the value
+ * of element i ^ `flips`, which must be thread bits of both layouts. */
+Held held_stage(const Held *held, const Layout *to, int start, uint32_t holder, uint32_t flips);
 
 /* ---- mail.c ---- */
 

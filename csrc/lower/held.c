@@ -40,19 +40,39 @@ void held_insert(Held *held, uint32_t value, const Held *slice) {
     }
 }
 
+Reg held_constant(const Held *held, int operand) {
+    Reg first = held->of[operand][0];
+    for (int reg = 1; reg < layout_registers(&held->layout); reg++)
+        if (held->of[operand][reg] != first)
+            return NULL;
+    return LLVMIsConstant(first) ? first : NULL;
+}
+
+void held_keep_constants(Held *moved, const Held *held) {
+    for (int i = 0; i < held->op->operand_count; i++) {
+        Reg constant = held_constant(held, i);
+        for (int reg = 0; constant && reg < layout_registers(&moved->layout); reg++)
+            moved->of[i][reg] = constant;
+    }
+}
+
 Held held_select(Reg condition, const Held *x, const Held *y) {
     Held chosen = held_new(x, &x->layout);
     for (int i = 0; i < x->op->operand_count; i++)
         for (int reg = 0; reg < layout_registers(&x->layout); reg++)
-            chosen.of[i][reg] = LLVMBuildSelect(x->l->e.b, condition, x->of[i][reg], y->of[i][reg], "");
+            chosen.of[i][reg] = x->of[i][reg] == y->of[i][reg]
+                                    ? x->of[i][reg]
+                                    : LLVMBuildSelect(x->l->e.b, condition, x->of[i][reg], y->of[i][reg], "");
     return chosen;
 }
 
 Held held_shuffle(const Held *held, Reg lane, uint32_t mask) {
     Held received = held_new(held, &held->layout);
     for (int i = 0; i < held->op->operand_count; i++)
-        received.of[i] = words_shuffle(held->l, held->op->operands[i]->type->scalar, layout_registers(&held->layout),
-                                       held->of[i], lane, mask);
+        received.of[i] = held_constant(held, i)
+                             ? held->of[i]
+                             : words_shuffle(held->l, held->op->operands[i]->type->scalar,
+                                             layout_registers(&held->layout), held->of[i], lane, mask);
     return received;
 }
 

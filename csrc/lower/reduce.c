@@ -15,7 +15,10 @@ static Held halve(const Held *held, uint32_t lane, uint32_t split) {
     Reg keeps_low = thread_matches(held->l, lane, 0);
     Held kept = held_select(keeps_low, &low, &high), given = held_select(keeps_low, &high, &low);
     Held received = held_shuffle(&given, NULL, lane);
-    return held_combine(&kept, &received);
+    if (combining_of(held->op) != COMBINE_ORDERED)
+        return held_combine(&kept, &received);
+    Held earlier = held_select(keeps_low, &low, &received), later = held_select(keeps_low, &received, &high);
+    return held_combine(&earlier, &later);
 }
 
 /* Between a float's bits and an integer that is ordered as the float is; its own inverse. */
@@ -37,7 +40,16 @@ static Reg combine_warp(Lower *l, const Op *combine, Reg x) {
     return LLVMBuildBitCast(e->b, flip_negative(e, key), e->f32, "");
 }
 
-static Held take_step(Held held, const ReduceStep *step, uint32_t unsure_lanes) {
+static Held make_sure(Held held, uint32_t unsure_lanes) {
+    Emit *e = &held.l->e;
+    if (!unsure_lanes)
+        return held;
+    return held_shuffle(&held, LLVMBuildAnd(e->b, held.l->thread, emit_i32(e, (int32_t)~unsure_lanes), ""), 0);
+}
+
+static Held take_step(Held held, const Reduction *plan, int index) {
+    const ReduceStep *step = &plan->steps[index];
+    uint32_t unsure_lanes = index ? step[-1].unsure_lanes : 0;
     uint32_t lane = layout_selectors(&held.layout, step->bits);
     switch (step->kind) {
     case STEP_REGISTERS: return combine_registers(&held, step->bits);
@@ -51,10 +63,38 @@ static Held take_step(Held held, const ReduceStep *step, uint32_t unsure_lanes) 
             for (int reg = 0; reg < layout_registers(&held.layout); reg++)
                 held.of[i][reg] = combine_warp(held.l, combining_op(held.op, i), held.of[i][reg]);
         return held;
-    case STEP_STAGE: return held_stage(&held, &step->after, 0, 0);
+    case STEP_STAGE: return held_stage(&held, &step->after, 0, 0, 0);
+    case STEP_RETURN: return held_stage(&held, &step->after, plan->return_offset, 0, 0);
     case STEP_MAIL: return held_mail(&held, &step->after, unsure_lanes);
-    default: return held_convert_in_warp(&held, &step->after);
+    default: held = make_sure(held, unsure_lanes); return held_convert_in_warp(&held, &step->after);
     }
+}
+
+static Held take_steps(Held held, const Reduction *plan, int first, int end) {
+    for (int i = first; i < end; i++) {
+        held = take_step(held, plan, i);
+        held.layout = plan->steps[i].after;
+    }
+    return held;
+}
+
+static Held take_steps_in_busy_warps(Held held, const Reduction *plan, int first, int end) {
+    Lower *l = held.l;
+    Emit *e = &l->e;
+    LLVMBasicBlockRef idle = LLVMGetInsertBlock(e->b), after = emit_if(e, thread_matches(l, plan->idle_warps, 0));
+    lower_enter(l);
+    held = take_steps(held, plan, first, end);
+    lower_leave(l);
+    LLVMBasicBlockRef busy = LLVMGetInsertBlock(e->b);
+    emit_end_if(e, after);
+    Held joined = held_new(&held, &held.layout);
+    for (int i = 0; i < held.op->operand_count; i++)
+        for (int reg = 0; reg < layout_registers(&held.layout); reg++) {
+            joined.of[i][reg] = emit_phi(e, LLVMConstNull(LLVMTypeOf(held.of[i][reg])), idle);
+            emit_incoming(joined.of[i][reg], held.of[i][reg], busy);
+        }
+    held_keep_constants(&joined, &held);
+    return joined;
 }
 
 /* The cast that widens 16-bit floats for a minimum or maximum, if all of a thread's elements combine. */
@@ -83,16 +123,18 @@ void lower_reduce(Lower *l, Op *op) {
     const Reduction *plan = plan_reduction(l->c, op);
     const Op *cast = widening_cast(op);
     Held held = cast ? combine_before_widening(l, op, cast) : held_operands(l, op, op->layout);
-    uint32_t unsure_lanes = 0;
     int first = 0;
     while (cast && first < plan->count && plan->steps[first].kind == STEP_REGISTERS)
         first++;
-    for (int i = first; i < plan->count; i++) {
-        held = take_step(held, &plan->steps[i], unsure_lanes);
-        unsure_lanes = plan->steps[i].unsure_lanes;
-        held.layout = plan->steps[i].after;
+    if (plan->idle_warps) {
+        int stage = first;
+        while (plan->steps[stage].kind != STEP_STAGE)
+            stage++;
+        held = take_steps(held, plan, first, stage + 1);
+        first = plan->count - 1;
+        held = take_steps_in_busy_warps(held, plan, stage + 1, first);
     }
-    if (unsure_lanes)
-        held = held_shuffle(&held, LLVMBuildAnd(l->e.b, l->thread, emit_i32(&l->e, (int32_t)~unsure_lanes), ""), 0);
+    held = take_steps(held, plan, first, plan->count);
+    held = make_sure(held, plan->count ? plan->steps[plan->count - 1].unsure_lanes : 0);
     held_define_results(&held);
 }

@@ -111,7 +111,7 @@ static Reg has_earlier(const LaneRun *run, int distance) {
 /* Of the threads that hold copies, only those whose copy bits are `holder` need have the right values. */
 static Held scan_warps(Scan scan, const Held *held, uint32_t holder) {
     Layout layout = scan_staged_layout(scan.l->c->target, &held->layout, scan.axis);
-    Held staged = held_stage(held, &layout, holder, 0);
+    Held staged = held_stage(held, &layout, 0, holder, 0);
     Held scanned = scan_bits(scan, &staged);
     return held_convert_in_warp(&scanned, &held->layout);
 }

@@ -111,6 +111,7 @@ typedef enum ReduceStepKind {
     STEP_STAGE,     /* moves what is left of the axis out of the warp bits, through scratch */
     STEP_MAIL,      /* likewise across blocks, whose ranks become further index bits above the tile's */
     STEP_SHARE,     /* undoes the halving */
+    STEP_RETURN,    /* ends the steps that only some warps take: they pass the results on, through further scratch */
 } ReduceStepKind;
 typedef struct ReduceStep {
     ReduceStepKind kind;
@@ -123,6 +124,8 @@ typedef struct Reduction {
     int count;
     ReduceStep steps[MAX_INDEX_BITS + 4];
     int scratch_bytes, mail_bytes;
+    int return_offset;   /* in scratch, for STEP_RETURN */
+    uint32_t idle_warps; /* threads with one of these bits set skip from STEP_STAGE to STEP_RETURN */
 } Reduction;
 const Reduction *plan_reduction(Compile *c, const Op *reduce);
 /* The layout in which each warp has all of the index bits `axis`, at least `in_registers` of them in registers. */

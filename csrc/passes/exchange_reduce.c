@@ -3,6 +3,7 @@
 #include "passes/exchange.h"
 
 enum { CHAIN_BITS = 3, MAX_COMPARED_OPERANDS = 4, MAX_COMPARING_VALUES = 64 };
+enum { LONG_OP_COST = 8, SECOND_BARRIER_COST = 40, SCRATCH_ALIGNMENT = 128, MOST_SCRATCH_OF_TWO_STAGES = 16384 };
 
 /* ---- What a region does ---- */
 
@@ -191,9 +192,7 @@ static bool has_warp_instruction(const Planner *p) {
 
 /* For each register, a plain step costs a shuffle and an op; a halving one, a select and half of each. */
 static bool halving_wins(const Planner *p) {
-    if (p->combining != COMBINE_SIMPLE)
-        return false;
-    if (p->axis & ~lane_bits_left(p))
+    if (p->combining != COMBINE_SIMPLE || p->axis & ~lane_bits_left(p))
         return true;
     int steps = __builtin_popcount(p->axis), all = subset_count(p->layout.register_mask & ~packed_bit(p));
     int cost = 4 * all;
@@ -202,20 +201,23 @@ static bool halving_wins(const Planner *p) {
     return 5 * cost < 4 * 6 * all * steps;
 }
 
+static void halve_or_combine_lane(Planner *p, uint32_t bit) {
+    uint32_t split = highest_bit(p->layout.register_mask & ~packed_bit(p));
+    if (!split) {
+        combine_lane(p, bit);
+        return;
+    }
+    Layout after = layout_without(&p->layout, bit | split);
+    after.thread[__builtin_ctz(layout_selectors(&p->layout, bit))] = split;
+    add_step(p, STEP_HALVE, bit, after);
+}
+
 static void combine_lanes(Planner *p) {
     if (has_warp_instruction(p))
         add_step(p, STEP_WARP, lane_bits_left(p), layout_without(&p->layout, lane_bits_left(p)));
     bool halve = halving_wins(p);
-    for (uint32_t bit; (bit = highest_bit(lane_bits_left(p)));) {
-        uint32_t split = halve ? highest_bit(p->layout.register_mask & ~packed_bit(p)) : 0;
-        if (!split) {
-            combine_lane(p, bit);
-            continue;
-        }
-        Layout after = layout_without(&p->layout, bit | split);
-        after.thread[__builtin_ctz(layout_selectors(&p->layout, bit))] = split;
-        add_step(p, STEP_HALVE, bit, after);
-    }
+    for (uint32_t bit; (bit = highest_bit(lane_bits_left(p)));)
+        (halve ? halve_or_combine_lane : combine_lane)(p, bit);
 }
 
 static void combine_in_warp(Planner *p) {
@@ -228,7 +230,7 @@ static void combine_in_warp(Planner *p) {
         if (bit & p->layout.register_mask)
             combine_registers(p, bit);
         else
-            combine_lane(p, bit);
+            halve_or_combine_lane(p, bit);
 }
 
 Layout layout_in_each_warp(const Target *target, const Layout *layout, uint32_t axis, int in_registers) {
@@ -250,10 +252,15 @@ Layout scan_staged_layout(const Target *target, const Layout *layout, uint32_t a
     return layout_in_each_warp(target, layout, axis, few ? 2 : 0);
 }
 
+static int operand_words(const Op *op) {
+    int words = 0;
+    for (int i = 0; i < op->operand_count; i++)
+        words += MAX(scalar_bytes(op->operands[i]->type->scalar) / 4, 1);
+    return words;
+}
+
 static int mail_bytes(const Planner *p) {
-    int lane_bits = p->c->target->lane_bits, words = 0;
-    for (int i = 0; i < p->op->operand_count; i++)
-        words += MAX(scalar_bytes(p->op->operands[i]->type->scalar) / 4, 1);
+    int lane_bits = p->c->target->lane_bits, words = operand_words(p->op);
     int in_warp = subset_count(p->layout.register_mask | layout_selected(&p->layout, 0, lane_bits));
     return (int)round_up((int64_t)4 * words * in_warp * p->c->plan.spread << (p->layout.thread_bits - lane_bits), 16);
 }
@@ -272,17 +279,94 @@ static void leave_warp(Planner *p) {
     add_step(p, spread ? STEP_MAIL : STEP_STAGE, 0, staged);
 }
 
+/* ---- Across warps, with the work shared out ---- */
+
+/* In instructions, roughly. */
+static int combining_cost(const Op *op) {
+    int cost = 0;
+    FOR_OPS_DEEP (inner, op) {
+        if (inner->code == OP_CONST || !inner->result_count)
+            continue;
+        bool is_long = inner->code == OP_FDIV || inner->code == OP_EXTERN || inner->code == OP_SQRT;
+        cost += (is_long ? LONG_OP_COST : 1) * MAX(scalar_bytes(inner->results[0]->type->scalar) / 4, 1);
+    }
+    return cost;
+}
+
+/* What each warp that takes the steps after STEP_STAGE spends on them. */
+static int cost_after_stage(const Planner *p) {
+    int words = operand_words(p->op), combine = combining_cost(p->op), cost = 0;
+    for (const ReduceStep *step = &p->plan->steps[p->plan->count - 1]; step->kind != STEP_STAGE; step--) {
+        int before = layout_registers(&step[-1].after), after = layout_registers(&step->after);
+        cost += step->kind == STEP_REGISTERS ? (before - after) * (combine + words)
+                : step->kind == STEP_SHARE   ? after * 2 * words
+                : step->kind == STEP_HALVE   ? after * (combine + 4 * words)
+                                             : after * (combine + 2 * words);
+    }
+    return cost;
+}
+
+/* Each element is in one thread, in as few warps as give them at most 4 elements each. No warp holds part of the axis.
+ */
+static Layout layout_in_few_warps(const Planner *p) {
+    int lane_bits = p->c->target->lane_bits;
+    Layout layout = {.index_bits = p->layout.index_bits, .thread_bits = p->layout.thread_bits};
+    uint32_t kept = (p->layout.register_mask | layout_selected(&p->layout, 0, MAX_THREAD_BITS)) & ~p->axis;
+    int in_axis = __builtin_popcount(p->axis), beyond_lanes = in_axis + __builtin_popcount(kept) - lane_bits;
+    int in_registers = MAX(MIN(MAX(beyond_lanes, 0), 2), in_axis - lane_bits);
+    layout.register_mask = subset_at(p->axis, (1 << MIN(in_registers, in_axis)) - 1);
+    uint32_t across = p->axis & ~layout.register_mask;
+    for (int t = 0; t < layout.thread_bits; t++) {
+        uint32_t *left = across ? &across : &kept;
+        layout.thread[t] = lowest_bit(*left);
+        *left &= *left - 1;
+    }
+    layout.register_mask |= kept;
+    return layout;
+}
+
+/* Few warps finish, and a second barrier brings the others the results. False if that takes too much scratch. */
+static bool finish_in_few_warps(Planner *p) {
+    Layout staged = layout_in_few_warps(p);
+    Staging there = plan_staging(p->op, &p->layout, &staged);
+    p->unsure_lanes = 0;
+    add_step(p, STEP_STAGE, 0, staged);
+    combine_in_warp(p);
+    Staging back = plan_staging(p->op, &p->layout, &p->result);
+    p->plan->idle_warps = layout_copy_bits(&staged) >> p->c->target->lane_bits << p->c->target->lane_bits;
+    p->plan->return_offset = (int)round_up(there.bytes, SCRATCH_ALIGNMENT);
+    p->plan->scratch_bytes = p->plan->return_offset + back.bytes;
+    return !there.rounds && !back.rounds && p->plan->scratch_bytes <= MOST_SCRATCH_OF_TWO_STAGES;
+}
+
+static void end_in_each_warp(Planner *p) {
+    if (p->layout.register_mask == p->result.register_mask)
+        return;
+    p->unsure_lanes = 0;
+    add_step(p, STEP_SHARE, 0, p->result);
+}
+
 const Reduction *plan_reduction(Compile *c, const Op *reduce) {
     Planner p = {.c = c, .op = reduce, .combining = combining_of(reduce), .layout = *reduce->layout};
     p.axis = type_axis_mask(reduce->operands[0]->type, (int)reduce->attr[ATTR_AXIS]);
     p.result = layout_without(reduce->layout, p.axis);
     p.plan = NEW(&c->s, Reduction);
     combine_in_warp(&p);
-    if (p.axis || reduce->attr[REDUCE_SPREAD]) {
-        leave_warp(&p);
-        combine_in_warp(&p);
+    if (!p.axis && !reduce->attr[REDUCE_SPREAD]) {
+        end_in_each_warp(&p);
+        return p.plan;
     }
-    if (p.layout.register_mask != p.result.register_mask)
-        add_step(&p, STEP_SHARE, 0, p.result);
-    return p.plan;
+    Planner few = p;
+    few.plan = tp_copy(&c->s, p.plan, sizeof *p.plan);
+    leave_warp(&p);
+    combine_in_warp(&p);
+    end_in_each_warp(&p);
+    if (reduce->attr[REDUCE_SPREAD] || !finish_in_few_warps(&few))
+        return p.plan;
+    int returning = SECOND_BARRIER_COST + operand_words(reduce) * layout_registers(&p.result);
+    if ((cost_after_stage(&few) >> __builtin_popcount(few.plan->idle_warps)) + returning >= cost_after_stage(&p))
+        return p.plan;
+    few.unsure_lanes = 0;
+    add_step(&few, STEP_RETURN, 0, p.result);
+    return few.plan;
 }

@@ -117,3 +117,30 @@ def test_extremes_of_widened_floats(dtype, block):
     out, wide = dev(np.zeros((4, 2), np.float32)), x.astype(np.float32)
     kernel[(4,)](dev(x), out, block)
     np.testing.assert_array_equal(host(out), np.stack([np.nanmax(wide, 1), np.nanmin(wide, 1)], 1))
+
+
+@tilepy.jit
+def composed(scale, shift, later_scale, later_shift):
+    """Of affine maps, which do not commute; the divisions make it costly, and change nothing."""
+    divisor = scale * scale
+    return scale * later_scale / divisor, shift * later_scale / divisor + later_shift / divisor
+
+
+@tilepy.jit
+def compose_columns(scales, shifts, out, ROWS: tl.constexpr, COLS: tl.constexpr):
+    at = tl.arange(0, ROWS)[:, None] * COLS + tl.arange(0, COLS)[None, :]
+    scale, shift = tl.reduce((tl.load(scales + at), tl.load(shifts + at)), 0, composed)
+    tl.store(out + at, scale[None, :] * 1000 + shift[None, :])
+
+
+@pytest.mark.parametrize(("shape", "warps"), [((8, 64), 4), ((64, 32), 8), ((2048, 1), 16), ((256, 8), 16)])
+def test_a_costly_function_is_not_repeated_in_every_warp(shape, warps):
+    rng = np.random.default_rng(0)
+    scales, shifts = rng.choice([-1, 1], shape).astype(np.float32), rng.integers(-3, 4, shape).astype(np.float32)
+    out, want = dev(np.zeros(shape, np.float32)), np.zeros(shape[1])
+    compiled = compose_columns[(1,)](dev(scales), dev(shifts), out, *shape, num_warps=warps)
+    for scale, shift in zip(scales, shifts, strict=True):
+        want = want * scale + shift
+    np.testing.assert_array_equal(host(out), np.broadcast_to(scales.prod(0) * 1000 + want, shape))
+    if "ptx" in compiled.asm and warps == 16:
+        assert compiled.asm["ptx"].count("bar.sync") == 2
