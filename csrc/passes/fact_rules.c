@@ -11,6 +11,7 @@ enum { ALL_BITS = (1 << MAX_TILE_BITS) - 1 };
 enum { TRUSTED_RUN_BITS = 4 };
 enum { ALIGNED_BITS = 3 }; /* rows that start at such multiples have long enough runs without a guard */
 enum { SIGN_DEPTH = 10 };
+enum { RARE_BITS = 3 }; /* what changes once in 2^this neighbours is guessed to stay the same */
 
 static uint64_t low_mask(int bits) {
     return bits >= 64 ? UINT64_MAX : ((uint64_t)1 << bits) - 1;
@@ -111,6 +112,11 @@ static void scale_guesses(Fact *f, const Fact *from, int by) {
 static void widest_guesses(Fact *f, const Fact *x, const Fact *y) {
     for (int bit = 0; bit < MAX_TILE_BITS; bit++)
         f->guess[bit] = (int8_t)MAX(x->guess[bit], y->guess[bit]);
+}
+
+static void forget_rare_changes(Fact *f, int most) {
+    for (int bit = 0; bit < MAX_TILE_BITS; bit++)
+        f->guess[bit] = (int8_t)(f->guess[bit] <= most ? GUESS_SAME : f->guess[bit]);
 }
 
 static bool is_constant(const Fact *f) {
@@ -231,7 +237,9 @@ static Fact sum(const Fact *x, const Fact *y, bool subtract, int width) {
 }
 
 static int likely_size(const Fact *f) {
-    return is_constant(f) ? log2_ceil((uint64_t)magnitude(f->range.least)) : GUESS_FACTOR;
+    if (is_constant(f))
+        return log2_ceil((uint64_t)magnitude(f->range.least));
+    return is_natural(f) && f->range.most == 1 ? 0 : GUESS_FACTOR;
 }
 
 static Fact product(const Fact *x, const Fact *y, int width) {
@@ -282,6 +290,7 @@ static Fact quotient(const Fact *x, const Fact *y, bool is_signed, int width) {
         set_range(&f, is_signed ? -bound : 0, bound, width);
     }
     scale_guesses(&f, x, -likely_size(y));
+    forget_rare_changes(&f, -RARE_BITS);
     widest_guesses(&f, &f, y);
     return f;
 }
@@ -463,6 +472,8 @@ static Fact less(const Fact *x, const Fact *y, bool or_equal, bool is_signed, in
     if (is_signed || (is_natural(x) && is_natural(y)))
         f.range = (Interval){x->range.most < (Wide)y->range.least + or_equal,
                              x->range.least < (Wide)y->range.most + or_equal};
+    widest_guesses(&f, x, y);
+    forget_rare_changes(&f, GUESS_FACTOR); /* an index passes a bound once */
     return f;
 }
 

@@ -5,6 +5,7 @@
 #include "passes/realign.h"
 
 enum { BARRIER_COST = 40, FORBIDDEN = 1 << 24 };
+enum { HIDDEN_BY_ACCESS = 16 }; /* of a barrier's cost, where warps wait for memory anyway */
 
 /* Gives thread bits, from `t` up to `end`, the lowest bits of `wanted` that are left. Returns the next thread bit. */
 static int deal(uint32_t *thread, int t, int end, uint32_t *left, uint32_t wanted) {
@@ -112,6 +113,11 @@ int layout_wishes(Compile *c, const Op *op, const Layout *wishes[MAX_WISHES]) {
         wishes[count++] = coalesced(c, op, thread_bits);
         wishes[count++] = coalesced(c, op, lanes);
         wishes[count++] = coalesced(c, op, 3);
+        const Type *type = element_type(op);
+        int size = scalar_bytes(type->scalar), axis = (int)op->attr[ATTR_AXIS];
+        /* Elements that come one at a time can still go on in vectors, if 16 lanes take a line's worth between them. */
+        if (op->code == OP_LOAD && widest_vector(op) * size < 4 && type->shape[axis] * size >= 128)
+            wishes[count++] = spread(c, type, thread_bits, axis, 8 / size, 4);
     } else if (op->code == OP_SHARED_LOAD || op->code == OP_SHARED_STORE) {
         const Type *type = op->operands[0]->type;
         int inner = (int)shared_allocation(op->operands[0])->attr[ALLOC_INNER];
@@ -156,6 +162,8 @@ static int64_t global_cost(const Compile *c, const Op *op, const Layout *layout)
     }
     bool partial = vector * size * in_sector < MIN(32, type->shape[axis] * size);
     int each = 2 + MAX(lines, sectors / 4) + (partial && !access_stays_in_l1(op) ? sectors / 2 : 0);
+    if (op->code == OP_STORE && partial) /* L2 merges each part of a sector by itself */
+        each += sectors;
     /* Narrow accesses are many, and each run takes a pointer of its own. */
     uint32_t run = (uint32_t)(MAX(op->attr[ATTR_RUN], 1) - 1) << shift;
     int pointers = vector * size < 16 ? subset_count(layout->register_mask & ~run) : 0;
@@ -166,7 +174,7 @@ static int64_t detour_cost(const Op *op, const Layout *around, const Layout *own
     int64_t cost = op->result_count ? convert_cost(op->results[0]->type, own, around) : 0;
     if (op_is(op, WRITES))
         cost += convert_cost(element_type(op), around, own);
-    return cost;
+    return cost ? cost - HIDDEN_BY_ACCESS : 0;
 }
 
 const Layout *access_layout(Compile *c, const Op *op, const Layout *around) {

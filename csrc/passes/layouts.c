@@ -14,6 +14,7 @@
 #include "passes/passes.h"
 
 enum { MAX_TRIALS = 12, LONG_TILE = 16 /* elements a thread */ };
+enum { COSTLY_CHAIN = 5 }; /* multiplications that scramble bits, each on the result of the last */
 
 typedef enum Kind { NOT_A_TILE, INDEX, THIN, PLACED } Kind;
 
@@ -33,6 +34,7 @@ typedef struct Layouts {
     OpList ops;
     int classified;          /* values from this id on are conversions and copies */
     Kind *kinds;             /* by Value.id */
+    int *chains;             /* by Value.id: the most scrambling multiplications that lead to an index expression */
     Group *of_value, *of_op; /* by id */
     VEC(Group *) groups, trail;
     VEC(const Layout *) chosen; /* for the groups that had a choice */
@@ -67,6 +69,16 @@ static bool is_tile(const Value *value) {
     return value->type->rank && !value->type->shared;
 }
 
+/* Whether this ends a hash of an index, such as a random number, which is cheaper to convert than to compute again. */
+static bool ends_costly_chain(const Layouts *s, const Op *op, const Value *result) {
+    int chain = 0;
+    for (int i = 0; i < op->operand_count; i++)
+        chain = MAX(chain, s->chains[op->operands[i]->id]);
+    s->chains[result->id] = chain += op->code == OP_UMULHI;
+    Scalar scalar = result->type->scalar;
+    return chain >= COSTLY_CHAIN && (scalar_is_float(scalar) || scalar == TY_I1);
+}
+
 static Kind kind_of(const Layouts *s, const Op *op, const Value *result) {
     if (!is_tile(result))
         return NOT_A_TILE;
@@ -78,7 +90,7 @@ static Kind kind_of(const Layouts *s, const Op *op, const Value *result) {
     bool simple = rearranges(op) || (op_is(op, ELEMENTWISE) && op_is(op, PURE) && !op->region_count);
     if (!simple || (most == THIN && (rearranges(op) || scalar_is_float(result->type->scalar))))
         return PLACED;
-    return most;
+    return most != PLACED && ends_costly_chain(s, op, result) ? PLACED : most;
 }
 
 static bool is_placed(const Layouts *s, const Value *value) {
@@ -489,6 +501,7 @@ static bool is_thin(const Layouts *s, const Op *op) {
 
 void pass_layouts(Compile *c) {
     Layouts s = {.c = c, .classified = c->value_count, .kinds = NEW_ARRAY(&c->s, Kind, c->value_count)};
+    s.chains = NEW_ARRAY(&c->s, int, c->value_count);
     s.of_value = NEW_ARRAY(&c->s, Group, c->value_count);
     s.of_op = NEW_ARRAY(&c->s, Group, c->op_count);
     FOR_OPS_DEEP (op, c->kernel) {

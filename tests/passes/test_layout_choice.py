@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from products import launch, on_gpus, ops
+from products import launch, on_gpus, ops, small
 from remarks import needs_nvidia
 
 import tilepy
@@ -127,3 +127,39 @@ def test_a_load_that_skips_the_first_cache_takes_whole_sectors(cache, distance):
     compiled = launch(running_total, (1,), dev(x), out, cache, num_warps=8)
     assert host(out) == x.cumsum().max()
     assert min(map(int, re.findall(r"ld\.global.*\+(\d+)\]", compiled.asm["ptx"]))) == distance
+
+
+def dropped(x, rows, out, seed):
+    row, column = tl.arange(0, 32)[:, None], tl.arange(0, 32)[None, :]
+    keep = tl.rand(seed, row * 32 + column) < 0.5
+    tl.store(rows + row * 32 + column, keep)
+    tl.store(out + column * 32 + row, tl.where(keep, tl.load(x + column * 32 + row), 0))
+
+
+def test_random_numbers_are_made_once_for_two_layouts():
+    x = np.arange(1, 1025, dtype=np.float32).reshape(32, 32)
+    rows, out = dev(np.zeros((32, 32), np.int8)), dev(0 * x)
+    compiled = launch(dropped, (1,), dev(x), rows, out, 5)
+    np.testing.assert_array_equal(host(out), x * host(rows).T)
+    assert 400 < host(rows).sum() < 624
+    assert len(re.findall(r"mul\.(?:hi|wide)\.u32", compiled.asm["ptx"])) <= 8 * 20 + 4
+
+
+def shifted_rows(x, shifts, w, out):
+    row, column = tl.arange(0, 32), tl.arange(0, 128)[None, :]
+    total = tl.zeros((128, 128), tl.float32)
+    for start in range(0, 128, 32):
+        at = column + tl.load(shifts + start + row)[:, None]
+        moved = tl.load(x + (start + row[:, None]) * 128 + at, (at % 16 != 3) & (at < 128), other=0)
+        total = tl.dot(tl.load(w + tl.arange(0, 128)[:, None] * 128 + start + row[None, :]), moved, total)
+    tl.store(out + tl.arange(0, 128)[:, None] * 128 + column, total)
+
+
+@needs_nvidia
+def test_elements_that_are_loaded_singly_are_stored_in_vectors():
+    x, w, shifts = small(128, 128), small(128, 128, seed=1), np.arange(128, dtype=np.int32) % 3
+    out, at = dev(np.zeros((128, 128), np.float32)), np.arange(128) + shifts[:, None]
+    compiled = launch(shifted_rows, (1,), dev(x), dev(shifts), dev(w), out)
+    moved = np.take_along_axis(x, at % 128, 1) * ((at % 16 != 3) & (at < 128))
+    np.testing.assert_array_equal(host(out), w.astype(np.float32) @ moved.astype(np.float32))
+    assert not re.search(r"st\.shared\.[bu]16", compiled.asm["ptx"])
