@@ -36,11 +36,28 @@ static Reg divide_float(Emit *e, Reg x, Reg y) {
     return emit_call(e, "llvm.nvvm.div.full", e->f32, 2, REGS(x, y));
 }
 
+static Reg divide_words(Emit *e, bool is_signed, Reg x, Reg y) {
+    return emit_asm(e, is_signed ? "div.s32 $0, $1, $2;" : "div.u32 $0, $1, $2;", "=r,r,r", e->i32, 2, REGS(x, y),
+                    false);
+}
+
+/* Unsigned, for y > 0. The estimate is at most 1 short, and all that divide by y share its reciprocal. */
+static Reg divide_by_reciprocal(Emit *e, Reg x, Reg y) {
+    Reg reciprocal = divide_words(e, false, emit_i32(e, -1), y);
+    Reg quotient = emit_asm(e, "mul.hi.u32 $0, $1, $2;", "=r,r,r", e->i32, 2, REGS(x, reciprocal), false);
+    Reg rest = binary(e, LLVMSub, x, binary(e, LLVMMul, quotient, y));
+    return choose(e, LLVMBuildICmp(e->b, LLVMIntUGE, rest, y, ""), with_int(e, LLVMAdd, quotient, 1), quotient);
+}
+
+/* A division of 64 bits calls a routine of 85 instructions, so it runs only for operands that need it. */
 static Reg divide_int(Emit *e, bool is_signed, Reg x, Reg y) {
-    static const char *const texts[2][2] = {{"div.u32 $0, $1, $2;", "div.s32 $0, $1, $2;"},
-                                            {"div.u64 $0, $1, $2;", "div.s64 $0, $1, $2;"}};
-    bool wide = LLVMTypeOf(x) == e->i64;
-    return emit_asm(e, texts[wide][is_signed], wide ? "=l,l,l" : "=r,r,r", LLVMTypeOf(x), 2, REGS(x, y), false);
+    if (LLVMTypeOf(x) == e->i32)
+        return divide_words(e, is_signed, x, y);
+    Reg is_wide = binary(e, LLVMOr, test_int(e, LLVMIntUGT, x, UINT32_MAX),
+                         test_int(e, LLVMIntUGE, with_int(e, LLVMSub, y, 1), UINT32_MAX));
+    Reg narrow = divide_by_reciprocal(e, resize(e, x, e->i32, false), resize(e, y, e->i32, false));
+    return emit_asm(e, is_signed ? "@$3 div.s64 $0, $1, $2;" : "@$3 div.u64 $0, $1, $2;", "=l,l,l,b,0", e->i64, 4,
+                    REGS(x, y, is_wide, resize(e, narrow, e->i64, false)), false);
 }
 
 static Reg multiply_wide(Emit *e, Reg x, Reg y) {

@@ -69,7 +69,10 @@ static inline bool target_is_amd(const Target *target) {
     X(STRIPS, "strips")     /* loops over the parts of tiles that are too large */                                     \
     X(RELOADS, "reloads")   /* such loops load again, past stores through other arguments */                           \
     X(REUSE, "reuse")       /* of a tile that is still in registers, in place of a second load */                      \
-    X(FENCES, "fences")     /* sums that nobody can acquire release nothing */
+    X(FENCES, "fences")     /* sums that nobody can acquire release nothing */                                         \
+    X(BANDS, "bands")       /* of a grid's rows, whose programs run together */                                        \
+    X(EARLY, "early")       /* loads start before the reductions and stores that precede them */                       \
+    X(DEEP, "deep")         /* batches of long trips too, in a grid that leaves the memory idle */
 
 enum {
 #define X(code, name) FEATURE_BIT_##code,

@@ -1,17 +1,20 @@
 /* A loop that loads only a few words for each thread spends its trips waiting for them. So it runs several trips at a
  * time, with the loads of all of them first. Needs layouts, and keeps them valid; leaves loops with rings alone. */
 #include "ir/layout.h"
-#include "passes/dots.h"
+#include "passes/early.h"
 #include "passes/flow.h"
 #include "passes/guards.h"
 #include "passes/passes.h"
+#include "passes/unroll.h"
 
 enum {
     MOST_TRIPS = 8,
-    FEWEST_TRIPS = 4,
+    FEWEST_TRIPS = 2,
     MOST_WORDS = 24,  /* that a thread loads for one batch */
     MOST_WORK = 1024, /* roughly its instructions */
     EXCHANGE_WORK = 24,
+    SHORT_TRIP = 4,    /* words that a thread loads and stores */
+    FULL_GPU = 200000, /* threads */
 };
 
 typedef struct Batching {
@@ -28,44 +31,64 @@ static int registers_of(const Value *value) {
 static int work_of(const Op *loop) {
     int work = 0;
     FOR_OPS_DEEP (op, loop) {
-        if (op->code == OP_FOR || op->code == OP_LOOP || (op_is(op, GPU | EFFECT) && op->code != OP_CONVERT))
+        if (op->code == OP_FOR || op->code == OP_LOOP ||
+            (op_is(op, GPU | EFFECT) && op->code != OP_CONVERT && op->code != OP_ASSERT))
             return 0;
-        if (op->text || (op_is(op, PURE) && !op_is(op, ELEMENTWISE | VIEW) && op->operand_count))
-            work += EXCHANGE_WORK * (op->text && op->result_count ? registers_of(op->results[0]) : 1);
+        if ((op->text && op->result_count) || (op_is(op, PURE) && !op_is(op, ELEMENTWISE | VIEW) && op->operand_count))
+            work += EXCHANGE_WORK * (op->text ? registers_of(op->results[0]) : 1);
         if (!op_is(op, VIEW) && op->code != OP_CONST)
             work += op->layout ? layout_registers(op->layout) : op->result_count ? registers_of(op->results[0]) : 0;
     }
     return work;
 }
 
-static bool can_run_ahead(const Batching *b, const Op *loop, const Op *load, Roots written) {
+static bool can_run_ahead(const Batching *b, const Op *loop, Value *value, Roots written) {
     LoopSlice slice = slice_new(b->c, loop);
-    return !load->attr[ATTR_REALIGN] && slice_add(&slice, loop, load->results[0], b->roots, written);
+    return slice_add(&slice, loop, value, b->roots, written);
+}
+
+/* The size of batch, up to `most`, with which the loop waits least often. Trips that remain run one at a time. */
+static int fewest_waits(const Op *loop, int most) {
+    int64_t trips = loop_known_trips(loop);
+    if (trips < 0)
+        return most ? 1 << (31 - __builtin_clz((unsigned)most)) : 0;
+    int best = 1;
+    for (int size = 2; size <= most; size++)
+        best = trips / size + trips % size < trips / best + trips % best ? size : best;
+    return best;
+}
+
+/* Long trips in a large grid keep the memory busy as they are, and a batch's registers would only cost blocks. */
+static bool leaves_memory_idle(Compile *c, const Op *loop) {
+    int words = 0;
+    FOR_OPS_DEEP (op, loop)
+        words += op_is(op, ACCESS) ? access_words(op) : 0;
+    return words <= SHORT_TRIP || guards_require_programs(c, FEATURE_DEEP, 0, FULL_GPU / c->plan.threads);
 }
 
 /* 0 if the loop stays as it is. */
 static int trips_in_batch(const Batching *b, const Op *loop) {
-    int work = flow_is_plain_loop(loop) && loop_stages(b->c, loop) > 1 ? work_of(loop) : 0, words = 0;
+    int work = flow_is_plain_loop(loop) && loop->attr[FOR_STAGES] != 1 ? work_of(loop) : 0, words = 0;
     if (!work || work > MOST_WORK / FEWEST_TRIPS)
         return 0;
     Roots read = 0, written = flow_written(loop, b->roots, b->users);
     FOR_OPS_DEEP (op, loop) {
+        if (op->code == OP_ASSERT &&
+            (op->parent != loop->regions[0] || !can_run_ahead(b, loop, op->operands[0], written)))
+            return 0;
         if (op->code != OP_LOAD)
             continue;
-        if (op->parent != loop->regions[0] || !can_run_ahead(b, loop, op, written))
+        if (op->parent != loop->regions[0] || op->attr[ATTR_REALIGN] ||
+            !can_run_ahead(b, loop, op->results[0], written))
             return 0;
         read |= b->roots[op->operands[ACCESS_POINTER]->id];
-        int size = scalar_bytes(op->results[0]->type->scalar);
-        words += op->attr[ATTR_VECTOR] * size >= 4 ? (registers_of(op->results[0]) * size + 3) / 4
-                                                   : registers_of(op->results[0]);
+        words += access_words(op);
     }
-    int trips = MOST_TRIPS;
-    while (trips * words > MOST_WORDS || trips * work > MOST_WORK)
-        trips /= 2;
+    int trips = words ? fewest_waits(loop, MIN(MOST_TRIPS, MIN(MOST_WORDS / words, MOST_WORK / work))) : 0;
+    if (trips < FEWEST_TRIPS || !leaves_memory_idle(b->c, loop))
+        return 0;
     /* Loads will pass stores, so one array must not be given for both. */
-    return words && trips >= FEWEST_TRIPS && (!written || guards_require_apart(b->c, FEATURE_BATCHES, read, written))
-               ? trips
-               : 0;
+    return !written || guards_require_apart(b->c, FEATURE_BATCHES, read, written) ? trips : 0;
 }
 
 static void mark_operands(const Op *op, const Region *body, bool *needed) {
@@ -74,12 +97,12 @@ static void mark_operands(const Op *op, const Region *body, bool *needed) {
             needed[op->operands[i]->op->id] = true;
 }
 
-/* The loads, with all that they need, keep their order among themselves. */
+/* The loads and the asserts that may protect them, with all that they need, keep their order among themselves. */
 static void put_loads_first(Compile *c, Op *loop) {
     Region *body = loop->regions[0];
     bool *needed = NEW_ARRAY(&c->s, bool, c->op_count);
     for (const Op *op = body->last; op; op = op->prev)
-        if ((needed[op->id] |= op->code == OP_LOAD)) {
+        if ((needed[op->id] |= op->code == OP_LOAD || op->code == OP_ASSERT)) {
             mark_operands(op, body, needed);
             FOR_OPS_DEEP (inner, op)
                 mark_operands(inner, body, needed);

@@ -25,7 +25,7 @@ static uint32_t hash_op(const Op *op) {
         uint64_t mixed = ((uint64_t)op->operands[i]->id + 1) * 0x9E3779B97F4A7C15U;
         hash = op_is(op, COMMUTES) ? hash + (mixed ^ mixed >> 29) : hash * 31 + mixed;
     }
-    const Type *type = op->results[0]->type;
+    const Type *type = (op->result_count ? op->results : op->operands)[0]->type;
     hash = hash * 31 + (uint64_t)op->attr[0] * 0xC2B2AE3D27D4EB4FU + type->scalar * 64 + (uint64_t)type->shape[0] * 977;
     return (uint32_t)((hash ^ hash >> 32) * 0x9E3779B97F4A7C15U >> 32);
 }
@@ -116,7 +116,7 @@ static void visit(Table *t, Region *region) {
             visit(t, op->regions[r]);
         if (is_plain_load(op))
             merge_or_record(t, op, t->epoch);
-        else if (op->result_count && op_is_function(op))
+        else if ((op->result_count && op_is_function(op)) || op->code == OP_ASSERT)
             merge_or_record(t, op, 0);
     }
     for (; t->count > count; t->count--)

@@ -147,3 +147,22 @@ bool footprints_apart(const Footprint *x, const Footprint *y, bool earlier_trip)
     }
     return false;
 }
+
+/* Each step must pass all smaller ones together. */
+bool footprint_is_distinct(const Footprint *f) {
+    if (!f)
+        return false;
+    uint64_t period = (uint64_t)1 << f->zeros, sizes[MAX_INDEX_BITS], all = (uint64_t)f->bytes;
+    for (int bit = 0; bit < f->index_bits; bit++) {
+        uint64_t up = f->steps[bit] & (period - 1);
+        all += sizes[bit] = MIN(up, period - up);
+    }
+    for (int bit = 0; bit < f->index_bits; bit++) {
+        uint64_t below = (uint64_t)f->bytes;
+        for (int other = 0; other < f->index_bits; other++)
+            below += other != bit && sizes[other] <= sizes[bit] ? sizes[other] : 0;
+        if (sizes[bit] < below)
+            return false;
+    }
+    return !f->index_bits || all <= period;
+}

@@ -11,5 +11,7 @@ typedef struct Footprint Footprint;
 const Footprint *footprint_of(Facts *facts, const Op *access);
 /* `earlier_trip` if a loop may have gone round between the accesses. */
 bool footprints_apart(const Footprint *x, const Footprint *y, bool earlier_trip);
+/* Whether no two elements of the access share a byte. */
+bool footprint_is_distinct(const Footprint *f);
 
 #endif

@@ -273,3 +273,14 @@ bool guards_require_apart(Compile *c, Feature feature, Roots read, Roots written
         guards_undo(&g);
     return holds;
 }
+
+bool guards_require_programs(Compile *c, Feature feature, int64_t least, int64_t most) {
+    Guards g = begin(c, NULL);
+    int programs = intern(&g, PLAN_NUM_PROGRAMS, 64, 0, 0, 0);
+    for (int axis = 1; axis < 3; axis++)
+        programs = guards_node(&g, PLAN_MUL, programs, intern(&g, PLAN_NUM_PROGRAMS, 64, 0, 0, axis));
+    if (guards_require(&g, feature, programs, least, most))
+        return true;
+    guards_undo(&g);
+    return false;
+}

@@ -37,5 +37,7 @@ bool guards_require_natural(Guards *g, Feature feature, Value *value);
 bool guards_require_no_wrap(Guards *g, Feature feature, Value *value); /* in the sums and products that make it */
 /* No array of `read` overlaps one of `written`. This is a whole attempt, and adds nothing if it fails. */
 bool guards_require_apart(Compile *c, Feature feature, Roots read, Roots written);
+/* The grid has so many programs in all. This too is a whole attempt. */
+bool guards_require_programs(Compile *c, Feature feature, int64_t least, int64_t most);
 
 #endif

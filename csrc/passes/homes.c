@@ -46,6 +46,7 @@ static bool add_scaled(Search *s, const Value *value, uint64_t scale) {
             return add_scaled(s, op->operands[0], scale * (uint64_t)known);
         break;
     case OP_SPLAT:
+    case OP_RESHAPE:
     case OP_HINT:
     case OP_SEXT:
     case OP_ZEXT:
@@ -61,7 +62,7 @@ Home home_of(const Op *access) {
     const Type *type = access->operands[ACCESS_VALUE]->type;
     uint64_t size = (uint64_t)scalar_bytes(type->scalar);
     Search s = {.home.period = size << type_index_bits(type)};
-    if (type->rank != 1 || !add_scaled(&s, access->operands[ACCESS_POINTER], 1) || s.home.position_scale != size)
+    if (!type->rank || !add_scaled(&s, access->operands[ACCESS_POINTER], 1) || s.home.position_scale != size)
         return (Home){0};
     s.home.constant &= s.home.period - 1;
     return s.home;

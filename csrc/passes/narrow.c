@@ -27,28 +27,13 @@ static int64_t sorted_words(const Compile *c) {
     return steps >= FEWEST_STEPS ? words : 0;
 }
 
-static bool require_programs(Compile *c, int fewest) {
-    Builder b = ir_at_start(c, c->kernel->regions[0]);
-    Value *sizes[3];
-    for (int axis = 0; axis < 3; axis++)
-        sizes[axis] = ir_build(&b, OP_NUM_PROGRAMS, type_scalar(c, TY_I32), 0, NULL, ATTRS(axis));
-    Guards g = guards_begin(facts_find(c));
-    int programs = guards_value(&g, sizes[0]);
-    for (int axis = 1; axis < 3; axis++)
-        programs = guards_node(&g, PLAN_MUL, programs, guards_value(&g, sizes[axis]));
-    if (guards_require(&g, FEATURE_NARROW, programs, fewest, INT64_MAX))
-        return true;
-    guards_undo(&g);
-    return false;
-}
-
 void pass_narrow(Compile *c) {
     int64_t words = feature_on(c, FEATURE_NARROW) ? sorted_words(c) : 0;
     if (!words)
         return;
     int64_t threads = MAX(words / THREAD_WORDS, pressure_peak_bytes(c) / THREAD_BYTES);
     int warps = 1 << MAX(log2_ceil((uint64_t)threads) - c->target->lane_bits, 0);
-    if (warps >= c->options.num_warps || !require_programs(c, FEWEST_WARPS / warps))
+    if (warps >= c->options.num_warps || !guards_require_programs(c, FEATURE_NARROW, FEWEST_WARPS / warps, INT64_MAX))
         return;
     c->options.num_warps = warps;
     c->plan.threads = warps << c->target->lane_bits;

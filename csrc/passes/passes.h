@@ -21,8 +21,6 @@ void pass_signals(Compile *c);
 void pass_polls(Compile *c);
 void pass_combine(Compile *c);
 void pass_unroll(Compile *c);
-/* Unrolls one loop as its FOR_UNROLL says. Returns the loop of whole rounds; or NULL, and a remark says why. */
-Op *loop_unroll(Compile *c, Op *loop);
 void pass_squeeze(Compile *c);
 void pass_usage(Compile *c); /* roots.c: fills Compile.param_read and param_written */
 
@@ -81,6 +79,7 @@ void pass_trips_fit(Compile *c); /* trips.c */
 void pass_prefetch(Compile *c);
 void pass_realign(Compile *c);
 void pass_bounds(Compile *c);
+void pass_signs(Compile *c);
 void pass_layouts(Compile *c);
 void pass_box_stores(Compile *c);
 void pass_persistent(Compile *c);
@@ -95,6 +94,7 @@ void pass_waits(Compile *c);
 void pass_lookahead(Compile *c);
 void pass_reductions(Compile *c);
 void pass_batches(Compile *c);
+void pass_early(Compile *c);
 void pass_mailboxes(Compile *c);
 void pass_allocate(Compile *c);
 void pass_warps(Compile *c); /* residency.c */

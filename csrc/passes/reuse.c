@@ -1,32 +1,38 @@
 /* Loads a tile once where the source loads it again, as a norm does in each of its passes over a row. Such passes are
- * loops, and one tile often covers the row; a guard then proves a single trip, and the loops go. CSE merges equal loads
- * with nothing between them. This pass also merges those that differ in hints or in `other`, and looks past stores to
- * arguments that the launch finds apart. Retreats if the kept tiles would not fit in registers. */
+ * loops, and they go if they are short: a guard proves a single trip, or a few constant trips are unrolled. CSE merges
+ * equal loads with nothing between them. This pass also merges those that differ in hints or in `other`, gives a load
+ * the tile that was stored there, and looks past barriers and stores that do not matter. Retreats if the kept tiles
+ * would not fit in registers. */
 #include "passes/coalesce.h"
+#include "passes/early.h"
 #include "passes/flow.h"
+#include "passes/footprints.h"
 #include "passes/guards.h"
 #include "passes/passes.h"
 #include "passes/pressure.h"
+#include "passes/unroll.h"
 
 enum { REGISTER_FILE = 65536, MOST_REGISTERS = 128, OTHER_REGISTERS = 24 };
-enum { MOST_KEPT = 32 }; /* loads that a later one is compared with */
+enum { MOST_KEPT = 64 }; /* accesses that a later load is compared with */
+enum { MOST_TRIPS = 8, MOST_UNROLLED_OPS = 1024, MOST_ROW_BYTES = 96 /* of all kept rows, for each thread */ };
 
-static bool is_tile_load(const Op *op) {
-    return op->code == OP_LOAD && op->results[0]->type->rank && !op->attr[ATTR_VOLATILE] &&
-           op->attr[ATTR_CACHE] != CACHE_CV;
+static bool is_plain_tile_access(const Op *op) {
+    return (op->code == OP_LOAD || op->code == OP_STORE) && op->operands[ACCESS_POINTER]->type->rank &&
+           !op->attr[ATTR_VOLATILE] && op->attr[ATTR_CACHE] != CACHE_CV;
 }
 
-/* ---- Loops of one trip ---- */
+/* ---- Short loops ---- */
 
-/* What the loop loads in tiles, if it is a pass over a row; else nothing. */
-static Roots read_in_pass(const Op *loop, const Roots *roots) {
-    Roots read = 0;
+/* What the loop loads, or stores, in tiles, if it is a pass over a row; else nothing. */
+static Roots touched_in_pass(const Op *loop, Opcode access, const Roots *roots) {
+    Roots touched = 0;
     if (!flow_is_plain_loop(loop) || flow_contains(loop, OP_FOR) || flow_contains(loop, OP_LOOP) ||
         flow_contains(loop, OP_DOT))
         return 0;
     FOR_OPS_DEEP (op, loop)
-        read |= is_tile_load(op) ? roots[op->operands[ACCESS_POINTER]->id] : 0;
-    return read;
+        if (op->code == access && is_plain_tile_access(op))
+            touched |= roots[op->operands[ACCESS_POINTER]->id];
+    return touched;
 }
 
 static bool require_one_trip(Guards *g, Op *loop) {
@@ -50,35 +56,71 @@ static void count_one_trip(Compile *c, Op *loop) {
     compile_remark(c, loop->loc, "loop: one trip, as each launch checks");
 }
 
-/* The passes of the region that load the same argument as another. */
-static void find_passes(Compile *c, const Region *region, const Roots *roots, OpList *passes) {
+typedef struct Passes {
+    OpList loops;
+    Roots again; /* what they load that an earlier one loaded or stored */
+} Passes;
+
+static Roots touched_at_all(const Op *loop, const Roots *roots) {
+    return touched_in_pass(loop, OP_LOAD, roots) | touched_in_pass(loop, OP_STORE, roots);
+}
+
+static void find_passes(Compile *c, const Region *region, const Roots *roots, Passes *passes) {
     Roots once = 0, again = 0;
     FOR_OPS (op, region) {
-        Roots read = read_in_pass(op, roots);
-        again |= once & read;
-        once |= read;
+        again |= once & touched_in_pass(op, OP_LOAD, roots);
+        once |= touched_at_all(op, roots);
     }
+    passes->again |= again;
     FOR_OPS (op, region)
-        if (again && read_in_pass(op, roots) & again)
-            PUSH(&c->s, *passes, op);
+        if (again && touched_at_all(op, roots) & again)
+            PUSH(&c->s, passes->loops, op);
         else
             for (int i = 0; i < op->region_count; i++)
                 find_passes(c, op->regions[i], roots, passes);
 }
 
-static bool end_loops(Compile *c) {
-    OpList passes = {0};
-    find_passes(c, c->kernel->regions[0], roots_find(c), &passes);
-    if (!passes.count)
-        return false;
+static bool guard_single_trips(Compile *c, OpList loops) {
     Guards g = guards_begin(facts_find(c));
-    for (int i = 0; i < passes.count; i++)
-        if (!require_one_trip(&g, passes.at[i])) {
+    for (int i = 0; i < loops.count; i++)
+        if (!require_one_trip(&g, loops.at[i])) {
             guards_undo(&g);
             return false;
         }
-    for (int i = 0; i < passes.count; i++)
-        count_one_trip(c, passes.at[i]);
+    for (int i = 0; i < loops.count; i++)
+        count_one_trip(c, loops.at[i]);
+    return true;
+}
+
+static bool unroll_passes(Compile *c, const Passes *passes, const Roots *roots) {
+    int64_t ops = 0;
+    for (int i = 0; i < passes->loops.count; i++) {
+        const Op *loop = passes->loops.at[i];
+        int64_t trips = loop_known_trips(loop), bytes = 0;
+        FOR_OPS_DEEP (op, loop) {
+            ops += op_is(op, VIEW) ? 0 : trips;
+            if (op->code == OP_LOAD && roots[op->operands[ACCESS_POINTER]->id] & passes->again)
+                bytes += trips * type_elements(op->results[0]->type) * access_bytes(op);
+        }
+        if (trips < 1 || trips > MOST_TRIPS || loop->attr[FOR_STAGES] || ops > MOST_UNROLLED_OPS ||
+            bytes > (int64_t)MOST_ROW_BYTES * c->plan.threads)
+            return false;
+    }
+    for (int i = 0; i < passes->loops.count; i++) {
+        Op *loop = passes->loops.at[i];
+        Builder b = ir_before(c, loop);
+        compile_remark(c, loop->loc, "loop: unrolled, so that its tiles can stay in registers");
+        loop_peel_first(&b, loop, loop_known_trips(loop));
+    }
+    return true;
+}
+
+static bool end_loops(Compile *c) {
+    Passes passes = {0};
+    const Roots *roots = roots_find(c);
+    find_passes(c, c->kernel->regions[0], roots, &passes);
+    if (!passes.loops.count || !(unroll_passes(c, &passes, roots) || guard_single_trips(c, passes.loops)))
+        return false;
     pass_tidy(c);
     ir_resolve(c);
     return true;
@@ -86,57 +128,87 @@ static bool end_loops(Compile *c) {
 
 /* ---- Second loads ---- */
 
-typedef struct Kept {
-    Op *load;
-    Roots written; /* since */
-} Kept;
+typedef struct Merger {
+    Compile *c;
+    const Roots *roots;
+    Facts *facts; /* found when first needed */
+    bool alone;   /* the kernel talks to no other program, so a barrier orders only its own accesses */
+} Merger;
 
-static bool may_serve(Compile *c, const Kept *kept, const Op *later, const Roots *roots) {
-    const Op *load = kept->load;
-    const Value *pointer = later->operands[ACCESS_POINTER];
-    return load->operands[ACCESS_POINTER] == pointer && load->operands[ACCESS_MASK] == later->operands[ACCESS_MASK] &&
-           load->results[0]->type == later->results[0]->type &&
-           (access_stays_in_l1(later) || !access_stays_in_l1(load)) &&
-           (!kept->written || guards_require_apart(c, FEATURE_APART, roots[pointer->id], kept->written));
+static const Footprint *footprint(Merger *m, const Op *access) {
+    m->facts = m->facts ? m->facts : facts_find(m->c);
+    return footprint_of(m->facts, access);
 }
 
-static void serve(Compile *c, Op *load, Op *later) {
+static Roots roots_of(const Merger *m, const Op *access) {
+    return m->roots[access->operands[ACCESS_POINTER]->id];
+}
+
+/* The last test, as it may leave guards. A barrier shows the later load what other threads stored at any time before.
+ */
+static bool is_unchanged(Merger *m, const Op *earlier, const Op *later) {
+    Roots own = roots_of(m, later), written = 0;
+    for (const Op *op = earlier->next; op != later; op = op->next) {
+        if (op->code == OP_BARRIER)
+            written |= early_written_before(m->c, op, m->roots) & ~(earlier->code == OP_STORE ? own : 0);
+        if (op->code == OP_STORE &&
+            !(roots_of(m, op) == own && footprints_apart(footprint(m, op), footprint(m, later), false)))
+            written |= roots_of(m, op);
+        if (written & own || (op->code == OP_STORE && roots_of(m, op) & own && !is_pow2(own)))
+            return false;
+    }
+    return !written || guards_require_apart(m->c, FEATURE_APART, own, written);
+}
+
+static bool may_serve(Merger *m, const Op *earlier, const Op *later) {
+    return earlier->operands[ACCESS_POINTER] == later->operands[ACCESS_POINTER] &&
+           earlier->operands[ACCESS_MASK] == later->operands[ACCESS_MASK] &&
+           earlier->operands[ACCESS_VALUE]->type == later->results[0]->type &&
+           (earlier->code == OP_STORE ? access_stays_in_l1(later) && is_pow2(roots_of(m, later)) &&
+                                            footprint_is_distinct(footprint(m, earlier))
+                                      : access_stays_in_l1(later) || !access_stays_in_l1(earlier)) &&
+           is_unchanged(m, earlier, later);
+}
+
+static void serve(Compile *c, Op *earlier, Op *later) {
     Builder b = ir_before(c, later);
-    Value *tile = load->results[0], *other = later->operands[ACCESS_VALUE];
-    if (load->operands[ACCESS_VALUE] != other)
+    bool stored = earlier->code == OP_STORE;
+    Value *tile = stored ? ir_current(earlier->operands[ACCESS_VALUE]) : earlier->results[0];
+    Value *other = later->operands[ACCESS_VALUE];
+    if (earlier->operands[ACCESS_VALUE] != other)
         tile = ir_select(&b, later->operands[ACCESS_MASK], tile, other);
-    load->attr[ATTR_EVICT] = later->attr[ATTR_EVICT];
+    if (!stored)
+        earlier->attr[ATTR_EVICT] = later->attr[ATTR_EVICT];
     compile_remark(c, later->loc, "load: none, as the tile is still in registers");
     ir_replace(later->results[0], tile);
     ir_remove(later);
 }
 
 /* A reload after a loop is often there to save registers. */
-static bool ends_reuse(const Op *op) {
-    if (op->code == OP_STORE || op->code == OP_ASSUME || op->code == OP_ASSERT || op->code == OP_PRINT)
+static bool ends_reuse(const Merger *m, const Op *op) {
+    if (op->code == OP_STORE || op->code == OP_ASSUME || op->code == OP_ASSERT || op->code == OP_PRINT ||
+        (op->code == OP_BARRIER && m->alone))
         return false;
     return (op->region_count && !op_is(op, PURE)) || ir_effects(op) & (WRITES | EFFECT);
 }
 
-static bool merge_loads(Compile *c, const Region *region, const Roots *roots) {
-    Kept kept[MOST_KEPT];
+static bool merge_loads(Merger *m, const Region *region) {
+    Op *kept[MOST_KEPT];
     int count = 0;
     bool merged = false;
     FOR_OPS (op, region) {
         for (int i = 0; i < op->region_count; i++)
-            merged |= merge_loads(c, op->regions[i], roots);
-        count = ends_reuse(op) ? 0 : count;
-        for (int i = 0; op->code == OP_STORE && i < count; i++)
-            kept[i].written |= roots[op->operands[ACCESS_POINTER]->id];
-        if (!is_tile_load(op))
+            merged |= merge_loads(m, op->regions[i]);
+        count = ends_reuse(m, op) ? 0 : count;
+        if (!is_plain_tile_access(op))
             continue;
-        int at = count - 1;
-        while (at >= 0 && !may_serve(c, &kept[at], op, roots))
+        int at = op->code == OP_LOAD ? count - 1 : -1;
+        while (at >= 0 && !may_serve(m, kept[at], op))
             at--;
         if (at >= 0)
-            serve(c, kept[at].load, op);
+            serve(m->c, kept[at], op);
         else if (count < MOST_KEPT)
-            kept[count++] = (Kept){op, 0};
+            kept[count++] = op;
         merged |= at >= 0;
     }
     return merged;
@@ -147,7 +219,8 @@ void pass_reuse(Compile *c) {
         return;
     int64_t threads = c->plan.threads, before = pressure_peak_bytes(c);
     bool changed = end_loops(c);
-    if (merge_loads(c, c->kernel->regions[0], roots_find(c))) {
+    Merger merger = {c, roots_find(c), NULL, early_is_alone(c)};
+    if (merge_loads(&merger, c->kernel->regions[0])) {
         pass_tidy(c);
         ir_resolve(c);
         changed = true;

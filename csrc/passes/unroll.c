@@ -1,8 +1,44 @@
 /* Honours FOR_UNROLL: one loop runs that many trips at a time, and a second runs those that remain. Both count from
  * zero, so that no bound can wrap. */
+#include "passes/unroll.h"
+
 #include "passes/passes.h"
 
 enum { MAX_UNROLLED_OPS = 1 << 14 };
+
+int64_t loop_known_trips(const Op *loop) {
+    int64_t start, stop, step;
+    if (!ir_as_const(ir_current(loop->operands[FOR_START]), &start) ||
+        !ir_as_const(ir_current(loop->operands[FOR_STOP]), &stop) ||
+        !ir_as_const(ir_current(loop->operands[FOR_STEP]), &step) || !step)
+        return -1;
+    __int128 trips = ((__int128)stop - start + step + (step > 0 ? -1 : 1)) / step;
+    return trips > INT32_MAX ? -1 : (int64_t)MAX(trips, 0);
+}
+
+/* One trip of the loop. `values` holds the body's arguments, and then those of the next trip. */
+static void copy_trip(Builder *b, const Op *loop, Value **values) {
+    const Region *body = loop->regions[0];
+    Cloner cloner = {0};
+    for (int i = 0; i < body->arg_count; i++)
+        clone_bind(b->c, &cloner, body->args[i], values[i]);
+    for (const Op *op = body->first; op != body->last; op = op->next)
+        ir_clone(b, &cloner, op);
+    for (int i = 1; i < body->arg_count; i++)
+        values[i] = clone_lookup(&cloner, body->last->operands[i - 1]);
+    values[0] = ir_binary(b, OP_ADD, values[0], ir_current(loop->operands[FOR_STEP]));
+}
+
+void loop_peel_first(Builder *b, Op *loop, int64_t trips) {
+    int count = loop->regions[0]->arg_count;
+    Value **values = tp_copy(&b->c->s, loop->operands + FOR_STEP, sizeof(Value *) * (size_t)count);
+    values[0] = loop->operands[FOR_START];
+    for (int64_t trip = 0; trip < trips; trip++)
+        copy_trip(b, loop, values);
+    loop->operands[FOR_START] = trips == loop_known_trips(loop) ? loop->operands[FOR_STOP] : values[0];
+    for (int i = 1; i < count; i++)
+        loop->operands[FOR_STEP + i] = values[i];
+}
 
 /* A loop of `count` trips, each of which does `copies` trips of `loop`, starting with trip number `first`. */
 static Op *repeat(Builder *b, const Op *loop, Value *first, Value *count, int64_t copies, Value *const *initial) {
@@ -24,16 +60,8 @@ static Op *repeat(Builder *b, const Op *loop, Value *first, Value *count, int64_
     Value **values = tp_copy(&c->s, repeated->regions[0]->args, sizeof(Value *) * (size_t)body->arg_count);
     Value *stride = ir_binary_const(&inside, OP_MUL, step, copies);
     values[0] = ir_binary(&inside, OP_ADD, start, ir_binary(&inside, OP_MUL, values[0], stride));
-    for (int64_t copy = 0; copy < copies; copy++) {
-        Cloner cloner = {0};
-        for (int i = 0; i < body->arg_count; i++)
-            clone_bind(c, &cloner, body->args[i], values[i]);
-        for (const Op *op = body->first; op != body->last; op = op->next)
-            ir_clone(&inside, &cloner, op);
-        for (int i = 1; i < body->arg_count; i++)
-            values[i] = clone_lookup(&cloner, body->last->operands[i - 1]);
-        values[0] = ir_binary(&inside, OP_ADD, values[0], step);
-    }
+    for (int64_t copy = 0; copy < copies; copy++)
+        copy_trip(&inside, loop, values);
     ir_exit(&inside, OP_NEXT, repeated, loop->result_count, values + 1);
     return repeated;
 }

@@ -100,3 +100,35 @@ def test_nested_loops_and_reductions():
     x, out = np.random.default_rng(1).integers(-99, 99, (11, 128), np.int32), dev(np.zeros((2, 11), np.int32))
     assert is_batched(kernel[(1,)](dev(x), out, 11))
     assert_array_equal(host(out), np.array([[1], [2]]) * x.sum() + x.max(1))
+
+
+@tilepy.jit
+def column_sums(x, out, busy, TRIPS: tl.constexpr, BLOCK: tl.constexpr, STAGES: tl.constexpr):
+    if tl.program_id(0) < busy:
+        total = tl.zeros([BLOCK], tl.int32)
+        for t in tl.range(TRIPS, num_stages=STAGES):
+            total += tl.load(x + t * BLOCK + tl.arange(0, BLOCK))
+        tl.store(out + tl.arange(0, BLOCK), total)
+
+
+def batched_sums(trips, words, programs=1, stages=None, **options):
+    block = words * 4 * tilepy.runtime.driver.active.get_current_target().warp_size
+    x, out = np.arange(trips * block, dtype=np.int32).reshape(trips, block), dev(np.zeros(block, np.int32))
+    compiled = column_sums[(programs,)](dev(x), out, 1, trips, block, stages, **options)
+    assert_array_equal(host(out), x.sum(0))
+    return [remark.text.split()[-4] for remark in compiled.remarks if "start together" in remark.text]
+
+
+@pytest.mark.parametrize(("trips", "size"), [(2, "2"), (9, "8"), (10, "5"), (49, "7")])
+def test_a_known_count_of_trips_leaves_few_over(trips, size):
+    assert batched_sums(trips, 1) == [size]
+
+
+@pytest.mark.parametrize(("words", "programs", "sizes"), [(4, 2000, ["6"]), (8, 500, ["3"]), (8, 2000, [])])
+def test_long_trips_are_batched_only_in_a_small_grid(words, programs, sizes):
+    assert batched_sums(12, words, programs) == sizes
+
+
+def test_only_the_loops_own_single_stage_refuses_batches():
+    assert batched_sums(16, 1, num_stages=1) == ["8"]
+    assert batched_sums(16, 1, stages=1) == []

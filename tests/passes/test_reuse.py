@@ -65,3 +65,43 @@ def test_tiles_that_would_crowd_the_registers_are_loaded_again():
     compiled = launch(three_rows, (1,), dev(x), dev(x), dev(x), out, 8192)
     assert_array_equal(host(out), [*3 * x, 3 * x.sum()])
     assert said(compiled, "without reuse")
+
+
+def written_and_read_back(x, out, N: tl.constexpr, BLOCK: tl.constexpr):
+    total = tl.zeros((BLOCK,), tl.int32)
+    for start in range(0, N, BLOCK):
+        at = start + tl.arange(0, BLOCK)
+        twice = 2 * tl.load(x + at, at < N, other=0)
+        tl.store(out + at, twice, at < N)
+        total += twice
+    for start in range(0, N, BLOCK):
+        at = start + tl.arange(0, BLOCK)
+        tl.store(out + at, tl.load(out + at, at < N) - tl.sum(total), at < N)
+
+
+@pytest.mark.parametrize(("n", "loops"), [(512, 0), (700, 0), (4096, 2)])
+def test_a_few_constant_trips_keep_what_they_stored(n, loops):
+    x, out = np.arange(n, dtype=np.int32) % 11, dev(np.zeros(n, np.int32))
+    compiled = launch(written_and_read_back, (1,), dev(x), out, n, 256, without="batches")
+    assert_array_equal(host(out), 2 * x - 2 * x.sum())
+    assert len(ops(compiled, "for")) == loops
+    assert len(ops(compiled, "load")) == (loops or -(-n // 256))
+
+
+def read_back(x, out, n, SHARE: tl.constexpr, THEN: tl.constexpr):
+    at = tl.arange(0, 128)
+    place = x + at // SHARE
+    tl.store(place, at // SHARE + 1, at < n)
+    if THEN is not None:
+        tl.debug_barrier()
+        tl.store(x + THEN + at, -1)
+    tl.debug_barrier()
+    tl.store(out + at, tl.load(place, at < n, other=-7))
+
+
+@pytest.mark.parametrize(("share", "then", "loads"), [(1, None, 0), (1, 128, 0), (1, 64, 1), (2, None, 1)])
+def test_a_load_takes_the_tile_that_was_stored_there(share, then, loads):
+    x, out, at = dev(np.zeros(256, np.int32)), dev(np.zeros(128, np.int32)), np.arange(128)
+    compiled = launch(read_back, (1,), x, out, 100, share, then)
+    assert_array_equal(host(out), np.where(at < 100, np.where(at < (then or 128), at // share + 1, -1), -7))
+    assert len(ops(compiled, "load")) == loads

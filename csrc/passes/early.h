@@ -1,0 +1,15 @@
+/* What passes need to know that start a load earlier than the source does. */
+#ifndef TP_PASSES_EARLY_H
+#define TP_PASSES_EARLY_H
+
+#include "passes/roots.h"
+
+/* The registers that each thread's elements fill, once there are layouts. */
+int access_words(const Op *access);
+/* Whether nothing in the kernel can learn of another program's progress. Its barriers then order only its own writes.
+ */
+bool early_is_alone(Compile *c);
+/* What the program may have written when it reaches the op. */
+Roots early_written_before(const Compile *c, const Op *op, const Roots *roots);
+
+#endif
