@@ -83,12 +83,14 @@ static const Layout *fma_layout(Compile *c, const Type *type, int thread_bits) {
     return layout_get(c, bits, thread_bits, thread);
 }
 
-/* Warps take whole rows where a result goes on to another dot or all fit, so that rows never leave their warp. */
+/* Warps take whole rows where a result goes on to another dot, so that rows never leave their warp. If rows are too few
+ * for that, the squarest share reads the fewest operands. */
 static const Layout *deal_warps(const Dots *d, const Type *type, uint32_t *thread, int t, int thread_bits,
                                 bool rows_first, uint32_t rows, uint32_t columns) {
     uint32_t batches = type->rank > 2 ? type_axis_mask(type, 0) : 0;
+    rows_first |= d->chained && t + __builtin_popcount(batches | rows) >= thread_bits;
     for (; t < thread_bits; t++) {
-        bool by_rows = rows_first || d->chained || __builtin_popcount(rows) >= __builtin_popcount(columns);
+        bool by_rows = rows_first || __builtin_popcount(rows) >= __builtin_popcount(columns);
         thread[t] = take_top(batches ? &batches : (rows && by_rows) || !columns ? &rows : &columns);
     }
     return layout_get(d->c, type_index_bits(type), thread_bits, thread);

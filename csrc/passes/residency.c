@@ -163,6 +163,25 @@ bool residency_may_widen(const Compile *c) {
     return feature_on(c, FEATURE_WIDEN) && c->options.num_warps < 8 && !c->options.max_registers;
 }
 
+/* A block that loads for itself stalls at each barrier, and a second one fills those gaps better than a stage does. */
+static void make_room_for_two(Compile *c) {
+    int64_t slots = 0, bytes = c->plan.shared_bytes;
+    if (target_is_amd(c->target) || bytes <= residency_room(c, 2) ||
+        2 * registers_needed(c) * c->plan.threads > REGISTER_FILE)
+        return;
+    FOR_OPS_DEEP (op, c->kernel) {
+        if (mma_is_async(op))
+            return;
+        slots = MAX(slots, op->code == OP_RING_ALLOC ? op->attr[RING_SLOTS] : 0);
+    }
+    FOR_OPS_DEEP (op, c->kernel)
+        bytes -= op->code == OP_SHARED_ALLOC && op->attr[ALLOC_SLOTS] == slots ? shared_slot_stride(op) : 0;
+    if (slots > 2 && bytes <= residency_room(c, 2)) {
+        c->stage_limit = (int)slots - 1;
+        tp_fail(&c->s, FAIL_INTERNAL, c->kernel->loc, "a second resident block is worth more");
+    }
+}
+
 /* Starts again where another count of warps is better: twice as many if the tiles of a kernel with products would
  * spill, or if one consumer warpgroup would have a multiprocessor to itself; and no producer if it displaces a whole
  * block. */
@@ -171,6 +190,8 @@ void pass_warps(Compile *c) {
     if (may_widen && flow_contains(c->kernel, OP_MMA) && registers_needed(c) > MOST_REGISTERS)
         compile_widen(c, "the live tiles would not fit in registers");
     const Op *roles = flow_roles(c);
+    if (!roles)
+        make_room_for_two(c);
     if (!roles || (roles->attr[ROLES_BLOCKS] > 1 && registers_needed(c) <= CROWDED_REGISTERS))
         return;
     FOR_OPS_DEEP (op, roles) {

@@ -221,3 +221,48 @@ def test_running_products_hold_no_slot_that_the_next_load_needs(depth, count, re
     short = a[:, :, :depth].astype(np.float32) @ b[:, :depth]
     expected = (a[:3].astype(np.float32) @ b[:3]).sum(0) + sum(short[at : at + count].sum(0) for at in range(repeats))
     np.testing.assert_array_equal(host(out), expected)
+
+
+def plain_grid(a, b, c, BLOCK: tl.constexpr, BATCHED: tl.constexpr):
+    at, depth = tl.arange(0, BLOCK), tl.arange(0, 32)
+    rows, columns = tl.program_id(0) * BLOCK + at[:, None], tl.program_id(1) * BLOCK + at[None, :]
+    height, width = tl.num_programs(0) * BLOCK, tl.num_programs(1) * BLOCK
+    a += tl.program_id(1 if BATCHED else 2) * height * 64
+    total = tl.zeros((BLOCK, BLOCK), tl.float32)
+    for start in range(0, 64, 32):
+        x = tl.load(a + rows * 64 + start + depth[None, :])
+        total = tl.dot(x, tl.load(b + (start + depth[:, None]) * width + columns), total)
+    tl.store(c + (tl.program_id(2) * height + rows) * width + columns, total)
+
+
+@on_hopper
+@pytest.mark.parametrize(
+    ("grid", "without", "bands"),
+    [
+        ((48, 2, 1), "", True),
+        ((4, 9, 1), "", False),
+        ((2, 8, 1), "thrift", True),
+        ((3, 11, 2), "thrift", True),
+        ((1, 17, 1), "thrift,strips", True),
+    ],
+)
+def test_programs_that_share_tiles_run_in_bands(grid, without, bands):
+    a, b = small(grid[2], grid[0] * 64, 64), small(64, grid[1] * 64)
+    c = dev(np.zeros((grid[2], grid[0] * 64, grid[1] * 64), np.float32))
+    assert remarked(launch(plain_grid, grid, dev(a), dev(b), c, 64, False, without=without), "bands") == bands
+    np.testing.assert_array_equal(host(c), a.astype(np.float32) @ b.astype(np.float32))
+
+
+@on_hopper
+def test_rows_of_the_grid_that_share_nothing_keep_their_order():
+    a, b, c = small(2 * 48 * 64, 64), small(64, 128), small(48 * 64, 128)
+    compiled = launch(plain_grid, (48, 2), dev(a), dev(b), dev(c), 64, True)
+    assert remarked(compiled, "persistent")
+    assert not remarked(compiled, "bands")
+
+
+@on_hopper
+@pytest.mark.parametrize(("stages", "slots"), [(3, 3), (4, 3), (6, 6)])
+def test_a_stage_is_given_up_for_a_second_block(stages, slots):
+    compiled = run_matmul(128, 128, 256, (64, 64, 128), num_stages=stages, without="wgmma")
+    assert re.findall(r"slots=(\d+)", ops(compiled, "ring_alloc")[0]) == [str(slots)]
