@@ -32,6 +32,24 @@ int program_need_code(Program *program) {
     return code ? 0 : -1;
 }
 
+int program_find_function(const Program *program, PyObject **table, PyObject *(*load)(PyObject *code), Loaded *loaded) {
+    if (!*table && !(*table = PyDict_New()))
+        return -1;
+    PyObject *key =
+        Py_BuildValue("(NK)", PyObject_GetAttrString(program->code, "digest"), (unsigned long long)loaded->context);
+    if (!key)
+        return -1;
+    PyObject *entry = Py_XNewRef(PyDict_GetItemWithError(*table, key));
+    if (!entry && (entry = load(program->code)) && PyDict_SetItem(*table, key, entry) < 0)
+        Py_CLEAR(entry);
+    Py_DECREF(key);
+    if (!entry)
+        return -1;
+    loaded->function = PyLong_AsVoidPtr(PyTuple_GetItem(entry, 0));
+    Py_DECREF(entry);
+    return 0;
+}
+
 bool program_is_current(const Program *program) {
     for (int i = 0; i < program->dependency_count; i++) {
         const Dependency *d = &program->dependencies[i];

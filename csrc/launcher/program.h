@@ -46,6 +46,9 @@ typedef struct Program {
 int program_check(PyObject *object);
 /* Fills `code` from the object's `_code`, which may compile. */
 int program_need_code(Program *program);
+/* Fills `loaded->function` for its context. `table` is a runtime's dict of all that it has loaded, made when first
+ * needed; `load` gives a tuple of the function's address and whatever must live as long. */
+int program_find_function(const Program *program, PyObject **table, PyObject *(*load)(PyObject *code), Loaded *loaded);
 /* Whether every global that the walk read is still the same object. */
 bool program_is_current(const Program *program);
 /* Follows failed guards to the variant that may run, runs it unless `warmup`, and returns it. */

@@ -8,7 +8,7 @@ enum { PORTABLE_SHARED = 48 << 10, LOG_BYTES = 2048, MAP_CACHE_BITS = 8 };
 
 /* ---- Loading ---- */
 
-/* (digest, context) -> function. Modules are never unloaded, since a captured graph may hold their kernels. */
+/* (digest, context) -> (function,). Modules are never unloaded, since a captured graph may hold their kernels. */
 static PyObject *functions;
 
 static int out_of(const char *name, int64_t required, int64_t limit) {
@@ -27,16 +27,16 @@ static int load_image(void **module, const char *image, char *log) {
 }
 
 /* A cubin may be too new for the driver, or not for this very GPU; the driver then assembles the PTX. */
-static int load_function(PyObject *code, void **function) {
+static PyObject *load_function(PyObject *code) {
     PyObject *images = PyObject_CallMethod(code, "images", NULL);
     const char *symbol, *cubin, *ptx;
     Py_ssize_t cubin_bytes;
     if (!images || !PyArg_ParseTuple(images, "sy#s", &symbol, &cubin, &cubin_bytes, &ptx)) {
         Py_XDECREF(images);
-        return -1;
+        return NULL;
     }
     char log[LOG_BYTES] = "";
-    void *module = NULL;
+    void *module = NULL, *function = NULL;
     int error = cubin_bytes ? load_image(&module, cubin, log) : 0;
     if (!cubin_bytes || (error && error != NV_OUT_OF_MEMORY))
         error = load_image(&module, ptx, log);
@@ -46,30 +46,10 @@ static int load_function(PyObject *code, void **function) {
         memcpy(s.message, log, sizeof log);
         failure_raise(&s);
     } else if (cuda_check(error, "cuModuleLoadDataEx") == 0) {
-        status = CUDA(cuModuleGetFunction, function, module, symbol);
+        status = CUDA(cuModuleGetFunction, &function, module, symbol);
     }
     Py_DECREF(images);
-    return status;
-}
-
-static int find_function(PyObject *code, uint64_t context, void **function) {
-    functions = functions ? functions : PyDict_New();
-    PyObject *key =
-        functions ? Py_BuildValue("(NK)", PyObject_GetAttrString(code, "digest"), (unsigned long long)context) : NULL;
-    if (!key)
-        return -1;
-    PyObject *handle = Py_XNewRef(PyDict_GetItemWithError(functions, key));
-    if (!handle && load_function(code, function) == 0) {
-        handle = PyLong_FromVoidPtr(*function);
-        if (handle && PyDict_SetItem(functions, key, handle) < 0)
-            Py_CLEAR(handle);
-    }
-    Py_DECREF(key);
-    if (!handle)
-        return -1;
-    *function = PyLong_AsVoidPtr(handle);
-    Py_DECREF(handle);
-    return 0;
+    return status < 0 ? NULL : Py_BuildValue("(N)", PyLong_FromVoidPtr(function));
 }
 
 static int count_resident(const Plan *plan, const CudaDevice *device, Loaded *loaded) {
@@ -96,7 +76,7 @@ static int load(const Program *program, const CudaDevice *device, Loaded *loaded
     if (plan->shared_bytes > device->shared_limit)
         return out_of("shared memory", plan->shared_bytes, device->shared_limit);
     int threads;
-    if (find_function(program->code, loaded->context, &loaded->function) < 0 ||
+    if (program_find_function(program, &functions, load_function, loaded) < 0 ||
         CUDA(cuFuncGetAttribute, &threads, NV_THREAD_LIMIT, loaded->function) < 0)
         return -1;
     if (plan->threads > threads)

@@ -26,25 +26,6 @@ static PyObject *load_function(PyObject *code) {
     return entry;
 }
 
-static int find_function(PyObject *code, int ordinal, void **function) {
-    functions = functions ? functions : PyDict_New();
-    PyObject *key = functions ? Py_BuildValue("(Ni)", PyObject_GetAttrString(code, "digest"), ordinal) : NULL;
-    if (!key)
-        return -1;
-    PyObject *entry = Py_XNewRef(PyDict_GetItemWithError(functions, key));
-    if (!entry) {
-        entry = load_function(code);
-        if (entry && PyDict_SetItem(functions, key, entry) < 0)
-            Py_CLEAR(entry);
-    }
-    Py_DECREF(key);
-    if (!entry)
-        return -1;
-    *function = PyLong_AsVoidPtr(PyTuple_GetItem(entry, 0));
-    Py_DECREF(entry);
-    return 0;
-}
-
 static int end(const Launch *launch) {
     return hip_leave(launch->device->ordinal, launch->previous_device);
 }
@@ -56,7 +37,8 @@ static int begin(Launch *launch) {
         return -1;
     Loaded *slot = &launch->program->loaded[ordinal % LOADED_SLOTS];
     launch->loaded = (Loaded){(uint64_t)ordinal, slot->context == (uint64_t)ordinal ? slot->function : NULL, 0};
-    if (!launch->loaded.function && find_function(launch->program->code, ordinal, &launch->loaded.function) < 0) {
+    if (!launch->loaded.function &&
+        program_find_function(launch->program, &functions, load_function, &launch->loaded) < 0) {
         end(launch);
         return -1;
     }
