@@ -54,7 +54,9 @@ static void lower_assert(Lower *l, Op *op) {
     LLVMBuildUnreachable(e->b);
     LLVMPositionBuilderAtEnd(e->b, end);
     /* No thread may run ahead into the fault that the assertion guards against: that would hide the message. */
-    if (layout)
+    if (layout && l->c->plan.threads == 32) /* after a warp's own barrier, ptxas compiles what follows twice */
+        emit_call(e, "llvm.nvvm.barrier.cta.sync.aligned.all", e->none, 1, REGS(emit_i32(e, 0)));
+    else if (layout)
         l->backend->barrier(l);
 }
 

@@ -1,5 +1,7 @@
 """Assertions that the compiler can prove cost nothing."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -46,3 +48,17 @@ def promised(out, n, ASSUMES: tl.constexpr):
 def test_a_promise_is_no_proof(assumes):
     with pytest.raises(tilepy.InterpreterError, match="broken promise"):
         launch(promised, (1,), dev(np.zeros(1, np.int32)), 7, assumes, debug=True)
+
+
+def checked_rows(x, out):
+    row = tl.load(x + tl.arange(0, 64))
+    tl.device_assert(row >= 0)
+    tl.store(out, tl.sum(row))
+
+
+@on_gpus
+def test_a_lone_warp_meets_at_the_blocks_barrier_after_an_assertion():
+    out = dev(np.zeros(1, np.int32))
+    compiled = launch(checked_rows, (1,), dev(np.arange(64, dtype=np.int32)), out, debug=True, num_warps=1)
+    assert host(out) == 2016
+    assert re.search(r"bar(rier)?\.sync", compiled.asm["ptx"])
