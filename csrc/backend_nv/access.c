@@ -2,7 +2,6 @@
 #include "backend_nv/access.h"
 
 #include "lower/arithmetic.h"
-#include "passes/flow.h"
 #include "passes/realign.h"
 
 enum { MAX_WORDS = 4, MAX_VECTOR = 16 };
@@ -12,8 +11,7 @@ static int per_word(const Access *a, int count) {
 }
 
 bool access_in_producer(const Access *a) {
-    const Op *roles = flow_roles(a->l->c);
-    return roles && ir_ancestor_in(roles->regions[0], a->op);
+    return a->l->roles && ir_ancestor_in(a->l->roles->regions[0], a->op);
 }
 
 /* PTX has no 8-bit registers. */

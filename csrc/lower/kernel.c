@@ -1,6 +1,8 @@
 /* Walks the kernel: control flow becomes basic blocks, and every other op goes to its lowering. */
 #include "lower/state.h"
 
+#include "passes/flow.h"
+
 /* A block that several branches reach, and the phis that merge what they pass. Narrow elements travel packed in words,
  * as tensor cores and memory take them. */
 typedef struct Join {
@@ -355,6 +357,7 @@ void lower_kernel(const Emit *e) {
                         .exits = NEW_ARRAY(&c->s, Join *, c->op_count),
                         .nexts = NEW_ARRAY(&c->s, Join *, c->op_count)};
     Lower l = {.e = *e, .c = c, .backend = c->target->backend, .users = ir_users(c), .state = &state};
+    l.roles = flow_roles(c);
     l.thread_bits = thread_bits_in(c, c->kernel->regions[0]);
     l.e.loc = c->kernel->loc;
     lower_find_on_demand(&l);

@@ -13,6 +13,7 @@ typedef struct Lower {
     Reg thread; /* i32, from 0 */
     int thread_bits, barrier;
     Reg shared;          /* the block's shared memory, aligned to 1024 */
+    const Op *roles;     /* or NULL */
     const Op *mailboxes; /* the spread_open */
     Reg mail_turn;       /* points to the number of exchanges so far */
     Reg frame;           /* in local memory, of the kept strips; made when first needed */

@@ -3,7 +3,6 @@
  * element is computed once, outside every loop that it does not depend on. */
 #include "lower/state.h"
 #include "passes/exchange.h"
-#include "passes/flow.h"
 
 enum { MOST_ADDITIONS = 4 };
 
@@ -288,7 +287,7 @@ void lower_elementwise(Lower *l, Op *op) {
         outputs[i] = NEW_ARRAY(&l->c->s, Reg, count);
     if (op->code == OP_MAP)
         map_elements(l, op, count, inputs, outputs);
-    else if (!layout && flow_roles(l->c))
+    else if (!layout && l->roles)
         emit_copied(l, op, inputs, outputs);
     else
         emit_elementwise(&l->e, op, count, inputs, outputs);

@@ -25,9 +25,10 @@ void pass_asserts(Compile *c) {
     Facts *facts = facts_find(c);
     const ValueList *incoming = flow_incoming(c);
     OpList proved = {0};
+    bool has_hints = flow_contains(c->kernel, OP_HINT);
     FOR_OPS_DEEP (op, c->kernel)
         if (op->code == OP_ASSERT && always_holds(facts, op->operands[0]) &&
-            !rests_on_hint(c, incoming, op->operands[0]))
+            !(has_hints && rests_on_hint(c, incoming, op->operands[0])))
             PUSH(&c->s, proved, op);
     for (int i = 0; i < proved.count; i++)
         ir_remove(proved.at[i]);

@@ -29,25 +29,25 @@ bool early_is_alone(Compile *c) {
     return true;
 }
 
-Roots early_written_before(const Compile *c, const Op *op, const Roots *roots) {
-    const Op *loop = NULL;
-    for (const Op *around = flow_enclosing_loop(op); around; around = flow_enclosing_loop(around))
-        loop = around;
-    Roots written = 0;
-    bool reached = false;
-    FOR_OPS_DEEP (other, c->kernel) {
-        reached |= other == op;
-        if (reached && !(loop && ir_contains(loop, other)))
-            break;
-        if (op_is(other, ACCESS) && op_is(other, WRITES))
-            written |= roots[other->operands[ACCESS_POINTER]->id];
+static Roots written_by(const Op *op, const Roots *roots) {
+    return op_is(op, ACCESS) && op_is(op, WRITES) ? roots[op->operands[ACCESS_POINTER]->id] : 0;
+}
+
+Roots *early_written_before(Compile *c, const Roots *roots) {
+    Roots *before = NEW_ARRAY(&c->s, Roots, c->op_count), written = 0;
+    FOR_OPS_DEEP (op, c->kernel) {
+        if ((op->code == OP_FOR || op->code == OP_LOOP) && !flow_enclosing_loop(op))
+            FOR_OPS_DEEP (inner, op)
+                written |= written_by(inner, roots);
+        before[op->id] = written;
+        written |= written_by(op, roots);
     }
-    return written;
+    return before;
 }
 
 typedef struct Mover {
     Compile *c;
-    const Roots *roots;
+    const Roots *roots, *written_before;
     bool *by_program; /* by Value.id: it depends on the program or the trip */
     int *needed_by;   /* by Op.id: 1 more than the id of the last load that needed it */
     int *held;        /* by Op.id: the words of the loads that have passed it */
@@ -91,7 +91,7 @@ static bool can_pass(const Mover *m, const Op *load, const Op *op, Roots *writte
     if (op->code == OP_STORE || (op->code == OP_ATOMIC && op->attr[ATTR_ORDER] == ORDER_RELAXED))
         *written |= m->roots[op->operands[ACCESS_POINTER]->id];
     else if (op->code == OP_BARRIER)
-        *written |= early_written_before(m->c, op, m->roots);
+        *written |= m->written_before[op->id];
     else
         return op_is(op, PURE) || op->code == OP_LOAD || op->code == OP_PREFETCH;
     return !(*written & m->roots[load->operands[ACCESS_POINTER]->id]);
@@ -147,7 +147,12 @@ void pass_early(Compile *c) {
     if (loads.count < 2 || flow_contains(c->kernel, OP_DOT) || !early_is_alone(c))
         return;
     Session *s = &c->s;
-    Mover m = {c, roots_find(c), NEW_ARRAY(s, bool, c->value_count), NEW_ARRAY(s, int, c->op_count),
+    const Roots *roots = roots_find(c);
+    Mover m = {c,
+               roots,
+               early_written_before(c, roots),
+               NEW_ARRAY(s, bool, c->value_count),
+               NEW_ARRAY(s, int, c->op_count),
                NEW_ARRAY(s, int, c->op_count)};
     find_varying(&m);
     for (int i = 0; i < loads.count; i++)

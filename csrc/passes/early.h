@@ -9,7 +9,7 @@ int access_words(const Op *access);
 /* Whether nothing in the kernel can learn of another program's progress. Its barriers then order only its own writes.
  */
 bool early_is_alone(Compile *c);
-/* What the program may have written when it reaches the op. */
-Roots early_written_before(const Compile *c, const Op *op, const Roots *roots);
+/* By Op.id: what the program may have written when it reaches the op. */
+Roots *early_written_before(Compile *c, const Roots *roots);
 
 #endif

@@ -130,10 +130,16 @@ static bool end_loops(Compile *c) {
 
 typedef struct Merger {
     Compile *c;
-    const Roots *roots;
+    const Roots *roots, *written_before;
     Facts *facts; /* found when first needed */
     bool alone;   /* the kernel talks to no other program, so a barrier orders only its own accesses */
 } Merger;
+
+typedef struct Kept {
+    Op *access;
+    const Op *seen; /* the ops up to this one are counted in `written` */
+    Roots written;
+} Kept;
 
 static const Footprint *footprint(Merger *m, const Op *access) {
     m->facts = m->facts ? m->facts : facts_find(m->c);
@@ -146,28 +152,28 @@ static Roots roots_of(const Merger *m, const Op *access) {
 
 /* The last test, as it may leave guards. A barrier shows the later load what other threads stored at any time before.
  */
-static bool is_unchanged(Merger *m, const Op *earlier, const Op *later) {
-    Roots own = roots_of(m, later), written = 0;
-    for (const Op *op = earlier->next; op != later; op = op->next) {
+static bool is_unchanged(Merger *m, Kept *kept, const Op *later) {
+    Roots own = roots_of(m, later);
+    while (kept->seen->next != later && !(kept->written & own)) {
+        const Op *op = kept->seen = kept->seen->next;
         if (op->code == OP_BARRIER)
-            written |= early_written_before(m->c, op, m->roots) & ~(earlier->code == OP_STORE ? own : 0);
+            kept->written |= m->written_before[op->id] & ~(kept->access->code == OP_STORE ? own : 0);
         if (op->code == OP_STORE &&
-            !(roots_of(m, op) == own && footprints_apart(footprint(m, op), footprint(m, later), false)))
-            written |= roots_of(m, op);
-        if (written & own || (op->code == OP_STORE && roots_of(m, op) & own && !is_pow2(own)))
-            return false;
+            !(roots_of(m, op) == own && is_pow2(own) && footprints_apart(footprint(m, op), footprint(m, later), false)))
+            kept->written |= roots_of(m, op);
     }
-    return !written || guards_require_apart(m->c, FEATURE_APART, own, written);
+    return !kept->written || guards_require_apart(m->c, FEATURE_APART, own, kept->written);
 }
 
-static bool may_serve(Merger *m, const Op *earlier, const Op *later) {
+static bool may_serve(Merger *m, Kept *kept, const Op *later) {
+    const Op *earlier = kept->access;
     return earlier->operands[ACCESS_POINTER] == later->operands[ACCESS_POINTER] &&
            earlier->operands[ACCESS_MASK] == later->operands[ACCESS_MASK] &&
            earlier->operands[ACCESS_VALUE]->type == later->results[0]->type &&
            (earlier->code == OP_STORE ? access_stays_in_l1(later) && is_pow2(roots_of(m, later)) &&
                                             footprint_is_distinct(footprint(m, earlier))
                                       : access_stays_in_l1(later) || !access_stays_in_l1(earlier)) &&
-           is_unchanged(m, earlier, later);
+           is_unchanged(m, kept, later);
 }
 
 static void serve(Compile *c, Op *earlier, Op *later) {
@@ -193,7 +199,7 @@ static bool ends_reuse(const Merger *m, const Op *op) {
 }
 
 static bool merge_loads(Merger *m, const Region *region) {
-    Op *kept[MOST_KEPT];
+    Kept kept[MOST_KEPT];
     int count = 0;
     bool merged = false;
     FOR_OPS (op, region) {
@@ -203,12 +209,12 @@ static bool merge_loads(Merger *m, const Region *region) {
         if (!is_plain_tile_access(op))
             continue;
         int at = op->code == OP_LOAD ? count - 1 : -1;
-        while (at >= 0 && !may_serve(m, kept[at], op))
+        while (at >= 0 && !may_serve(m, &kept[at], op))
             at--;
         if (at >= 0)
-            serve(m->c, kept[at], op);
+            serve(m->c, kept[at].access, op);
         else if (count < MOST_KEPT)
-            kept[count++] = op;
+            kept[count++] = (Kept){op, op, 0};
         merged |= at >= 0;
     }
     return merged;
@@ -219,7 +225,8 @@ void pass_reuse(Compile *c) {
         return;
     int64_t threads = c->plan.threads, before = pressure_peak_bytes(c);
     bool changed = end_loops(c);
-    Merger merger = {c, roots_find(c), NULL, early_is_alone(c)};
+    const Roots *roots = roots_find(c);
+    Merger merger = {c, roots, early_written_before(c, roots), NULL, early_is_alone(c)};
     if (merge_loads(&merger, c->kernel->regions[0])) {
         pass_tidy(c);
         ir_resolve(c);

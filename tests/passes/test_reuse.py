@@ -105,3 +105,24 @@ def test_a_load_takes_the_tile_that_was_stored_there(share, then, loads):
     compiled = launch(read_back, (1,), x, out, 100, share, then)
     assert_array_equal(host(out), np.where(at < 100, np.where(at < (then or 128), at // share + 1, -1), -7))
     assert len(ops(compiled, "load")) == loads
+
+
+def between_stores(x, y, out, STEPS: tl.constexpr, SPOILED: tl.constexpr):
+    at = tl.arange(0, 128)
+    for step in tl.static_range(STEPS):
+        tl.store(out + step * 128 + at, tl.load(x + at))
+        if step == SPOILED:
+            tl.debug_barrier()
+            tl.store(y + 127 - at, at)
+        tl.debug_barrier()
+
+
+@pytest.mark.parametrize("same", [False, True])
+def test_one_store_among_many_reloads(same):
+    x, y, out = dev(np.arange(128, dtype=np.int32)), dev(np.zeros(128, np.int32)), dev(np.zeros((300, 128), np.int32))
+    compiled = launch(between_stores, (1,), x, x if same else y, out, 300, 200)
+    want = np.tile(np.arange(128), (300, 1))
+    if same:
+        want[201:] = want[201:, ::-1]
+    assert_array_equal(host(out), want)
+    assert len(ops(compiled, "load")) == (300 if same else 1)
