@@ -54,7 +54,10 @@ void pass_report(Compile *c) {
             if (op->layout)
                 report_vector(c, op);
         } else if (scratch_bytes(c, op, true) && !(last && last->code == OP_BUTTERFLY && op->code == OP_BUTTERFLY)) {
-            compile_remark(c, op->loc, "%s: crosses warps, through shared memory", op_table[op->code].name);
+            const Reduction *plan = op->code == OP_REDUCE ? plan_reduction(c, op) : NULL;
+            compile_remark(
+                c, op->loc, "%s: crosses warps, through shared memory%s", op_table[op->code].name,
+                plan && plan->steps[plan->count - 1].kind == STEP_RETURN ? "; the warps share out the last steps" : "");
             last = op;
         }
     }

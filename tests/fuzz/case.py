@@ -58,6 +58,10 @@ def intersect(a, b):
 def chain(a, b, c, d):
     return a * c, b * c + d
 """,
+    "corner": """
+def corner(a, b, c, d, e, f):
+    return a * d, a * e + b * f, c * f
+""",
     "spread": """
 def spread(low, high, other_low, other_high):
     return tl.minimum(low, other_low), tl.maximum(high, other_high)

@@ -8,15 +8,16 @@ from .attention import Attention, Recurrence
 from .boxes import Boxes
 from .case import Case
 from .expressions import MAX_ELEMENTS
-from .matmul import Matmul
+from .matmul import Bands, Matmul
 from .networks import Networks
+from .passes import Passes
 from .rows import Rows
 from .views import Views
 from .wordings import Wordings
 
 FAMILIES = {"statements": Wordings, "matmul": Matmul, "attention": Attention, "recurrence": Recurrence, "rows": Rows}
-FAMILIES |= {"boxes": Boxes, "views": Views, "networks": Networks}
-WEIGHTS = (9, 3, 2, 1, 2, 3, 1.5, 3)
+FAMILIES |= {"boxes": Boxes, "views": Views, "networks": Networks, "passes": Passes, "bands": Bands}
+WEIGHTS = (9, 3, 2, 1, 2, 3, 1.5, 3, 2.5, 0.5)
 TARGETS = {"sm_90": 14, "sm_80": 3, "sm_89": 1, "sm_100": 1, "sm_120": 1}
 RARE_OPTIONS = ({"maxnreg": 128}, {"enable_fp_fusion": False}, {"launch_pdl": True})
 FEATURES = [name for name in _core.FEATURES if name != "barriers"]
@@ -24,7 +25,9 @@ FEATURES = [name for name in _core.FEATURES if name != "barriers"]
 
 def disabled_features(writer):
     """Without thrift, small kernels take the paths that pay only for large ones: without clusters too, strips."""
-    chosen = ["thrift"] * writer.chance(0.5) + writer.random.sample(FEATURES, writer.pick(0, 0, 0, 1, 2, 5))
+    chosen = ["thrift"] * writer.chance(writer.spendthrift) + writer.random.sample(
+        FEATURES, writer.pick(0, 0, 0, 1, 2, 5)
+    )
     chosen += ["thrift", "clusters"] * (writer.chance(0.06) or writer.likes_strips)
     return ",".join(dict.fromkeys(chosen))
 

@@ -1,6 +1,7 @@
 """Matrix products: any order of tiles, split K, weights that need unpacking, and epilogues."""
 
 import contextlib
+from types import MappingProxyType
 
 from .expressions import Value
 from .products import Products
@@ -10,6 +11,7 @@ from .tiles import DATA_BOUND, DTYPES
 
 class Matmul(Products):
     tile_sizes = (16, 32, 64, 64, 64, 64, 128, 128)
+    orders = MappingProxyType({"line": 5, "plane": 3, "persistent": 2})
 
     def place_tile(self, tile, m, n):
         across, down = f"tl.cdiv({n.limit}, {n.size})", f"tl.cdiv({m.limit}, {m.size})"
@@ -100,8 +102,7 @@ class Matmul(Products):
         self.epilogue(totals[0], m, n)
         self.write(totals[0], m, n, atomic=splits > 1)
 
-    def kernel(self):
-        dtype = self.factor_dtype()
+    def cuts(self, dtype):
         sizes = self.tile_sizes if DTYPES[dtype].itemsize < 4 else (16, 32, 64, 64)
         m, n = (self.cut(self.pick(*sizes), 1, 1, 2, 2, 3) for _ in range(2))
         if m.size == 64 and self.chance(0.15):
@@ -113,10 +114,15 @@ class Matmul(Products):
             k = self.cut(self.pick(128, 256), 2, 3)
         if self.chance(0.03):  # more programs than a real GPU holds at once, so that persistent blocks loop
             m, n, k = self.cut(64, 140), self.cut(self.pick(16, 32), 3), self.cut(32, 1, 2)
+        return m, n, k
+
+    def kernel(self):
+        dtype = self.factor_dtype()
+        m, n, k = self.cuts(dtype)
         for cut in (m, n):
             if not cut.extent:
                 cut.extent, cut.limit = cut.size, self.argument(cut.size)
-        tiles, order = self.tiles_in(m) * self.tiles_in(n), self.weighted({"line": 5, "plane": 3, "persistent": 2})
+        tiles, order = self.tiles_in(m) * self.tiles_in(n), self.weighted(self.orders)
         self.axes = {"line": [tiles], "plane": [self.tiles_in(m), self.tiles_in(n)]}.get(order, [self.pick(1, 2, 3)])
         splits = 2 if self.chance(0.1) else 1
         if splits > 1:
@@ -136,3 +142,19 @@ class Matmul(Products):
             self.one_tile(dtype, m.at(f"({row} * {m.size})"), n.at(f"({column} * {n.size})"), k, splits)
         self.add_promises()
         return "\n".join(self.lines)
+
+
+class Bands(Matmul):
+    """Grids of more rows than one band has, whose programs a persistent kernel takes in another order."""
+
+    orders, spendthrift = MappingProxyType({"plane": 1}), 1
+
+    def cuts(self, dtype):
+        return (
+            self.cut(64, 1, 2, 3),
+            self.cut(self.pick(16, 32, 64), 8, 9, 11, 16, 18),
+            self.cut(self.pick(32, 64), 2, 3),
+        )
+
+    def warps(self):
+        return 4

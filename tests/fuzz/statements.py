@@ -33,6 +33,7 @@ class Stream:
 
 class Statements(Expressions):
     likes_strips = False
+    spendthrift = 0.5  # the chance that `thrift` is off
 
     def __init__(self, generator):
         self.with_dots = generator.random() < 0.35

@@ -16,7 +16,9 @@ from .worker import Worker
 
 REGRESSIONS = read_cases(Path(__file__).with_name("regressions.txt").read_text())
 SLICE = {"statements": 120, "matmul": 50, "boxes": 50, "attention": 25, "recurrence": 20, "rows": 25, "views": 40}
-SLICE["networks"] = 40
+SLICE |= {"networks": 40, "passes": 80, "bands": 12}
+# Remarks that some kernels of a family must get.
+REMARKS = {"passes": ("starts early", "still in registers", "unrolled, so", "share out"), "bands": ("in bands",)}
 # By default each case has a simulated GPU of its own choice.
 FORCED = {"sm_90": None, "mock": "cuda"}.get(TARGET, TARGET)
 
@@ -34,6 +36,8 @@ def test_random_kernels(family):
     if family == "matmul" and not FORCED:
         reached = collections.Counter(path for outcome in outcomes for path in outcome.paths)
         assert all(reached[path] >= 3 for path in ("mma.sync", "wgmma", "cp.async", "TMA load", "TMA store", "roles"))
+    for words in () if FORCED else REMARKS.get(family, ()):
+        assert any(words in remark for outcome in outcomes for remark in outcome.remarks), words
 
 
 @pytest.mark.skipif(FORCED is not None, reason="the target is chosen")
