@@ -36,7 +36,7 @@ def pose_as_hopper(impl: str) -> None:
     torch.cuda.get_device_name = lambda device=None: properties.name
     torch.cuda.get_device_capability = lambda device=None: (9, 0)
     torch.cuda.device_count, torch.cuda.current_device = lambda: 1, lambda: 0
-    torch.cpu.device = contextlib.nullcontext
+    torch.cpu.device = torch.cuda.device = contextlib.nullcontext
     torch.Tensor.is_cuda = property(lambda self: True)
     importlib.import_module("liger_kernel.utils").infer_device = lambda: "cuda"
     if impl == "triton":

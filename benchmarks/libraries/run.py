@@ -1,7 +1,6 @@
 """Run libraries' kernels, unmodified, on tilepy and Triton; compare results and times.
 
-By default, Liger-Kernel and flash-linear-attention. `--only '^(vllm|sglang|sage)'` needs those wheels unpacked on
-PYTHONPATH, without their dependencies.
+By default, Liger-Kernel and flash-linear-attention. README.md lists the other packages that `--only` selects.
 """
 
 from __future__ import annotations
@@ -23,7 +22,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import cases_assorted  # noqa: F401
 import cases_fla  # noqa: F401
+import cases_gems  # noqa: F401
 import cases_liger  # noqa: F401
 import cases_serving  # noqa: F401
 import worker

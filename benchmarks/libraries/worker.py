@@ -22,12 +22,14 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+import kernel_packages
 import no_gpu
 import servers
 import torch
 from bench import Bench, forward_and_backward, sketch
 
 REPEATS = 5
+PACKAGES = ("liger_kernel", "fla", "sageattention", *servers.PACKAGES, *kernel_packages.PACKAGES)
 
 
 def limit_tuning(module: Any, count: int) -> None:
@@ -72,9 +74,10 @@ class Worker:
             no_gpu.prepare(impl)
         self.module = importlib.import_module(impl)
         if impl == "tilepy":
-            self.module.compat.install("liger_kernel", "fla", "sageattention", *servers.PACKAGES)
+            self.module.compat.install(*PACKAGES)
             self.forbid_triton()
         servers.install(impl)
+        kernel_packages.install(impl, args.scratch)
         if args.configs:
             limit_tuning(self.module, args.configs)
         if args.device == "cpu":
@@ -150,7 +153,7 @@ def describe(error: BaseException, verbose: bool) -> str:
     if verbose:
         return "".join(traceback.format_exception(error))
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [f for f in frames if re.search("/(fla|liger_kernel|vllm|sglang|sageattention)/", f.filename)] or frames
+    theirs = [f for f in frames if re.search(f"/({'|'.join(PACKAGES)})/", f.filename)] or frames
     text = " | ".join(line.strip() for line in str(error).splitlines() if line.strip(" ^"))
     return f"{type(error).__name__} at {Path(theirs[-1].filename).name}:{theirs[-1].lineno}: {text[:400]}"
 
