@@ -83,8 +83,11 @@ def _(b: Bench) -> Any:
     (q, do), (k, v) = data(b, 2, batch, length, heads, 96), data(b, 2, batch, length, heads // 2, 96)
     out, *gradients = map(torch.zeros_like, (q, q, k, v))
     module = importlib.import_module("flash_attn.flash_attn_triton_amd.interface_fa")
-    for config in find("flash_attn.flash_attn_triton_amd.fwd_prefill:attn_fwd").configs:
-        config.kwargs.pop("waves_per_eu", None)  # Triton refuses it on NVIDIA
+    vars(module)["BWD_MODE"] = "jingning"  # Triton refuses waves_per_eu on NVIDIA, and here only configs have it
+    for name in ("fwd_prefill", "bwd_prefill_onekernel"):
+        for value in vars(importlib.import_module(f"{module.__package__}.{name}")).values():
+            for config in getattr(value, "configs", ()) if hasattr(value, "prune_configs") else ():
+                config.kwargs.pop("waves_per_eu", None)
     options = scales(b, batch, heads), 0.0, 96**-0.5, True, -1, -1, 0.0, False
     sums = module.fwd(q, k, v, out, *options)[1]
     module.bwd(do, q, k, v, out, sums, *gradients, *options)
