@@ -26,6 +26,7 @@ PATHS = {
     "persistent": r"persistent=1",
     "cluster": r"cluster=",
     "spread": r"spread=",
+    "unsigned division": r"\] = u(div|rem)",
 }
 
 

@@ -25,9 +25,12 @@ class Passes(Statements):
         self.with_dots, self.in_place = False, False
         self.height = self.pick(1, 1, 1, 2, 4, 8, 32, 64, 3)
         self.block_size = self.pick(*[n for n in (8, 32, 48, 128, 128, 256, 512, 2048) if n * self.height <= 4096])
+        if self.chance(0.02):  # more than one block's registers hold
+            self.height, self.block_size = 1, 2**15
         self.shape = (self.height, self.block_size)[self.height == 1 and self.chance(0.5) :]
         self.sizes, self.largest = [self.block_size, self.height], math.prod(self.shape)
         self.grid, self.chunks = self.pick(1, 1, 2, 3), self.pick(1, 1, 1, 2, 2, 3, 4, 6, 9)
+        self.chunks = min(self.chunks, 2**16 // self.block_size)
         self.pitch = (self.chunks + 2) * self.block_size
         width = self.chunks * self.block_size - self.pick(0, 0, 1, 4, self.block_size // 2)
         self.width = self.argument(width) if self.chance(0.3) else str(width)
@@ -39,9 +42,11 @@ class Passes(Statements):
             self.rows.append(self.row_of(self.buffer("x", dtype), dtype))
 
     def warps(self):
-        return self.enough_warps(1, 2, 4, 4, 8, 8, 16, 32)
+        return self.enough_warps(1, 2, 4, 4, 8, 8, 16, 16)
 
     def row_of(self, array, dtype):
+        if array[0] == "x" and self.chance(0.1):  # so that it may point anywhere
+            array += f".to(tl.int64).to(tl.pointer_type(tl.{dtype}))"
         return Row(dtype, f"{array} + (column + {self.pitch} * row)", self.pick("live", "live", "live", ""))
 
     def overlapping_rows(self):
