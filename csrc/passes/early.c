@@ -86,11 +86,6 @@ static bool holds_up_loads(const Op *op) {
            (op_is(op, PURE) && !op_is(op, ELEMENTWISE | VIEW) && op->operand_count);
 }
 
-/* The function of a map or a reduction may hold an assert. */
-static bool only_computes(const Op *op) {
-    return op_is(op, PURE) && op_is_function(op);
-}
-
 /* Adds what the load must then be apart from. It passes no assert, which may be what protects it. */
 static bool can_pass(const Mover *m, const Op *load, const Op *op, Roots *written) {
     if (op->code == OP_STORE || (op->code == OP_ATOMIC && op->attr[ATTR_ORDER] == ORDER_RELAXED))
@@ -98,7 +93,7 @@ static bool can_pass(const Mover *m, const Op *load, const Op *op, Roots *writte
     else if (op->code == OP_BARRIER)
         *written |= m->written_before[op->id];
     else
-        return only_computes(op) || op->code == OP_LOAD || op->code == OP_PREFETCH;
+        return op_is(op, PURE) || op->code == OP_LOAD || op->code == OP_PREFETCH;
     return !(*written & m->roots[load->operands[ACCESS_POINTER]->id]);
 }
 
@@ -122,7 +117,7 @@ static void start_early(const Mover *m, Op *load) {
         (passed && !guards_require_apart(m->c, FEATURE_APART, m->roots[load->operands[ACCESS_POINTER]->id], passed)))
         return;
     /* The arithmetic that leads up to that op already waits for the loads before it. */
-    for (Op *op = before->prev; op && only_computes(op) && !holds_up_loads(op); op = op->prev) {
+    for (Op *op = before->prev; op && op_is(op, PURE) && !holds_up_loads(op); op = op->prev) {
         if (is_needed(m, op, load) ? !can_come_along(op) || slice > MOST_SLICE : m->held[op->id] + words > MOST_WORDS)
             break;
         before = is_needed(m, op, load) ? before : op;

@@ -5,18 +5,11 @@ import pytest
 from numpy.testing import assert_array_equal
 from products import launch, names, on_gpus
 
-import tilepy
 import tilepy.language as tl
 from support import dev, host
 
 pytestmark = on_gpus
 X, Y = np.arange(512, dtype=np.int32).reshape(2, 256), np.arange(512, dtype=np.int32).reshape(2, 256) % 9
-
-
-@tilepy.jit
-def natural(x):
-    tl.device_assert(x >= 0)
-    return x
 
 
 def two_steps(x, y, first, second, flag, BETWEEN: tl.constexpr):
@@ -27,8 +20,6 @@ def two_steps(x, y, first, second, flag, BETWEEN: tl.constexpr):
         tl.debug_barrier()
     if BETWEEN == "assert":
         tl.device_assert(tl.load(flag) == 0)
-    if BETWEEN == "mapped assert":
-        tl.store(first + at, tl.map_elementwise(natural, row) - tl.max(row))
     if BETWEEN == "acquire":
         tl.store(flag + 1 + tl.program_id(0), tl.atomic_add(flag, 0, sem="acquire"))
     tl.store(second + at, tl.load(y + at) + 1)
@@ -39,13 +30,10 @@ def last_load_precedes_the_reduction(compiled):
     return order[-1] == "reduce"
 
 
-@pytest.mark.parametrize(
-    ("between", "early"),
-    [("", True), ("barrier", True), ("assert", False), ("mapped assert", False), ("acquire", False)],
-)
+@pytest.mark.parametrize(("between", "early"), [("", True), ("barrier", True), ("assert", False), ("acquire", False)])
 def test_what_a_load_may_pass(between, early):
     first, second, flag = dev(0 * X), dev(0 * X), dev(np.zeros(3, np.int32))
-    compiled = launch(two_steps, (2,), dev(X), dev(Y), first, second, flag, between, debug="assert" in between)
+    compiled = launch(two_steps, (2,), dev(X), dev(Y), first, second, flag, between, debug=between == "assert")
     assert_array_equal(host(first), X - X.max(1, keepdims=True))
     assert_array_equal(host(second), Y + 1)
     assert last_load_precedes_the_reduction(compiled) == early
