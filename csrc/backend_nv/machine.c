@@ -111,6 +111,7 @@ const Machine nv_machine = {
     .register_target = register_target,
     .llvm_flags = llvm_flags,
     .features = features,
+    .amend_assembly = nv_copy_fragments,
     .start_assembler = nv_start_assembler,
     .assemble = nv_assemble,
     .estimate = estimate,

@@ -45,7 +45,8 @@ void nv_lower_access(Lower *l, Op *op);  /* load, store, atomic, cas */
 void nv_lower_debug(Lower *l, Op *op);   /* print, assert */
 void nv_lower_special(Lower *l, Op *op); /* special */
 
-/* assemble.c: see Machine. */
+/* fragments.c and assemble.c: see Machine. */
+void nv_copy_fragments(Compile *c);
 struct Assembler *nv_start_assembler(Compile *c);
 void nv_assemble(struct Assembler *assembler);
 

@@ -197,6 +197,8 @@ static void generate(Driver *d, LLVMCodeGenFileType kind, Text *output) {
     LLVMDisposeMemoryBuffer(buffer);
     if (d->error)
         fail_in_llvm(d, d->error);
+    if (kind == LLVMAssemblyFile && c->target->machine->amend_assembly)
+        c->target->machine->amend_assembly(c);
 }
 
 static void run_llvm(void *data) {

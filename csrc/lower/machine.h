@@ -12,6 +12,7 @@ typedef struct Machine {
     void (*register_target)(void); /* runs once in a process */
     const char *const *llvm_flags; /* ends with NULL */
     const char *(*features)(const Target *target);
+    void (*amend_assembly)(Compile *c); /* may be NULL */
     /* The first gets ready while LLVM runs, or gives NULL if there is none; the second makes c->binary from
      * c->assembly. */
     struct Assembler *(*start_assembler)(Compile *c);

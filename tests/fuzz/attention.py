@@ -147,7 +147,7 @@ class Recurrence(Attention):
             out = self.product(q, narrow)
             out = out.but(self.let("v", out.text))
             if self.chance(0.6):
-                below = f"{self.along(time, '0', 0)} >= {self.along(time, '0', 1)}"
+                below = f"{self.along(time, '0', 0)} {self.pick('>=', '>')} {self.along(time, '0', 1)}"
                 within = self.product(q, k)
                 self.add_product(out, self.factor(within.but(f"tl.where({below}, {within.text}, 0.0)"), dtype), v)
             write(out.text, time, outer)

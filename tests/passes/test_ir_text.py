@@ -19,6 +19,7 @@ from tilepy import _core
 def stages_of(seed):
     case = generate(seed)
     values = case.scalars | {name: np.zeros(16, DTYPES[dtype]) for name, (dtype, _) in case.buffers.items()}
+    values |= {name: values[whole] for name, (whole, _) in case.views.items()}
     function = tilepy.from_source(case.source(), "kernel", {"jit": tilepy.jit})
     with mock.patch.dict(os.environ, TILEPY_SIMULATE=case.target):  # which spares ptxas
         compiled = function.warmup(*[values[name] for name in case.parameters()], grid=(2,))
