@@ -57,8 +57,10 @@ static void set_launch_bounds(Lower *l) {
     const Op *roles = flow_roles(c);
     int registers = roles ? residency_registers(c, roles, (int)MAX(roles->attr[ROLES_BLOCKS], 1)).entry
                           : MAX(c->options.max_registers, c->register_goal);
-    /* The user's limit may be more than a thread can have, above all where the compiler has added warps. */
-    registers = MIN(registers, residency_most_registers(c));
+    /* The user's limit may be less than one instruction needs, or more than a thread can have, above all where the
+     * compiler has added warps. */
+    if (registers)
+        registers = MIN(MAX(registers, residency_least_registers(c)), residency_most_registers(c));
     emit_text_attribute(&l->e, LLVMAttributeFunctionIndex, "nvvm.reqntid", tp_format(&c->s, "%d", c->plan.threads));
     if (registers)
         emit_text_attribute(&l->e, LLVMAttributeFunctionIndex, "nvvm.maxnreg", tp_format(&c->s, "%d", registers));

@@ -12,6 +12,8 @@ enum { PRODUCT_BYTES_A_CLOCK = 4096, PLAIN_LANES = 128, SPECIAL_LANES = 16 };
 enum {
     MOST_REGISTERS = 255,
     CROWDED_REGISTERS = 208,
+    BEARABLE_REGISTERS = 384,
+    BEARABLE_SUMS = 136,
     REGISTERS_OF_TWO = 128,
     UNCOUNTED_REGISTERS = 28
 }; /* addresses, counters and temporaries */
@@ -45,7 +47,7 @@ int residency_load_words(const Op *op) {
 }
 
 /* Starting TMA takes few registers; cp.async takes an address for each copy; and loads take room for their data. */
-static int producer_registers(const Op *roles) {
+int residency_producer_registers(const Compile *c, const Op *roles) {
     int words = 0, copies = 0;
     bool stores = false;
     FOR_OPS_DEEP (op, roles) {
@@ -56,8 +58,9 @@ static int producer_registers(const Op *roles) {
             copies += layout_registers(op->layout) / (int)op->attr[ATTR_MASK_RUN];
         words += residency_load_words(op);
     }
+    int most = roles->attr[ROLES_WARPS] > 4 ? 88 : c->options.num_warps == 4 ? REGISTERS_OF_TWO : 136;
     if (stores)
-        return (int)MIN(round_up(56 + words, 8), roles->attr[ROLES_WARPS] > 4 ? 88 : 136);
+        return (int)MIN(round_up(56 + words, 8), most);
     if (roles->attr[ROLES_WARPS] > 1)
         return copies <= 8 || flow_contains(roles, OP_REDUCE) ? 56
                : copies > 32 && roles->attr[ROLES_WARPS] == 4 ? 120
@@ -70,25 +73,25 @@ int residency_most_registers(const Compile *c) {
 }
 
 RegisterSplit residency_registers(const Compile *c, const Op *roles, int blocks) {
-    int threads = c->plan.threads, consumers = c->options.num_warps * 32, producer = producer_registers(roles);
+    int threads = c->plan.threads, consumers = c->options.num_warps * 32;
+    int producer = residency_producer_registers(c, roles);
     int entry = REGISTER_FILE / blocks / threads / 8 * 8, left = entry * threads - producer * (threads - consumers);
     if (entry > MOST_REGISTERS)
         return (RegisterSplit){MOST_REGISTERS, {0, 0}};
     return (RegisterSplit){entry, {producer, MIN(left / consumers / 8 * 8, 256)}};
 }
 
-/* ptxas holds each instruction against the count at the start, whatever a role has later. */
-static int widest_instruction(const Op *roles) {
+int residency_least_registers(const Compile *c) {
     int widest = 0;
-    FOR_OPS_DEEP (op, roles)
+    FOR_OPS_DEEP (op, c->kernel)
         if (mma_is_async(op))
-            widest = MAX(widest, MIN(op->results[0]->type->shape[1], 256) / 2);
-    return widest + UNCOUNTED_REGISTERS;
+            widest = MAX(widest, MIN(MIN(op->results[0]->type->shape[1], 256) / 2, layout_registers(op->layout)));
+    return widest ? (int)round_up(widest + UNCOUNTED_REGISTERS, 8) : 0;
 }
 
 static bool has_registers(Compile *c, const Op *roles, int blocks) {
     RegisterSplit split = residency_registers(c, roles, blocks);
-    return split.entry >= MAX(widest_instruction(roles), split.role[0]) && split.role[1] >= registers_needed(c);
+    return split.entry >= MAX(residency_least_registers(c), split.role[0]) && split.role[1] >= registers_needed(c);
 }
 
 int residency_by_registers(Compile *c, const Op *roles) {
@@ -182,12 +185,33 @@ static void make_room_for_two(Compile *c) {
     }
 }
 
+/* The most registers that a thread needs for the result of one product, or for the matrices that one loop carries. */
+static int sum_registers(const Compile *c) {
+    int64_t most = 0;
+    FOR_OPS_DEEP (op, c->kernel) {
+        int64_t bytes = op->code == OP_MMA ? type_elements(op->results[0]->type) * 4 : 0;
+        for (int i = 0; (op->code == OP_FOR || op->code == OP_LOOP) && i < op->regions[0]->arg_count; i++) {
+            const Type *type = op->regions[0]->args[i]->type;
+            bytes += type->rank > 1 && !type->shared ? type_elements(type) * scalar_bytes(type->scalar) : 0;
+        }
+        most = MAX(most, bytes);
+    }
+    return (int)(most / 4 / c->plan.threads);
+}
+
+/* Twice the warps would displace a second block, which a block without a producer needs to fill its stalls. That costs
+ * more than spilling a few temporaries, though not more than spilling sums. */
+static bool bears_spills(Compile *c) {
+    return !target_is_amd(c->target) && !flow_roles(c) && c->plan.shared_bytes <= residency_room(c, 2) &&
+           c->options.num_warps == 4 && registers_needed(c) <= BEARABLE_REGISTERS && sum_registers(c) <= BEARABLE_SUMS;
+}
+
 /* Starts again where another count of warps is better: twice as many if the tiles of a kernel with products would
  * spill, or if one consumer warpgroup would have a multiprocessor to itself; and no producer if it displaces a whole
  * block. */
 void pass_warps(Compile *c) {
     bool may_widen = residency_may_widen(c);
-    if (may_widen && flow_contains(c->kernel, OP_MMA) && registers_needed(c) > MOST_REGISTERS)
+    if (may_widen && flow_contains(c->kernel, OP_MMA) && registers_needed(c) > MOST_REGISTERS && !bears_spills(c))
         compile_widen(c, "the live tiles would not fit in registers");
     const Op *roles = flow_roles(c);
     if (!roles)
@@ -195,11 +219,14 @@ void pass_warps(Compile *c) {
     if (!roles || (roles->attr[ROLES_BLOCKS] > 1 && registers_needed(c) <= CROWDED_REGISTERS))
         return;
     FOR_OPS_DEEP (op, roles) {
-        if (op->code != OP_FOR || flow_contains(op, OP_FOR) || !loop_has_arithmetic(op))
+        if (op->code != OP_FOR || flow_contains(op, OP_FOR) || !flow_contains(op, OP_MMA))
             continue;
-        if (may_widen && rows_suffice(c))
+        bool arithmetic = loop_has_arithmetic(op);
+        if (arithmetic && may_widen && rows_suffice(c))
             compile_widen(c, "one warpgroup would be short of registers, or alone on its multiprocessor");
-        if (is_arithmetic_bound(trip_cost(op)) && producer_costs_a_block(c, roles, op)) {
+        /* Products alone keep the tensor cores busy, except between the programs of a block that is not persistent. */
+        bool has_gaps = arithmetic ? is_arithmetic_bound(trip_cost(op)) : !c->plan.persistent;
+        if (has_gaps && producer_costs_a_block(c, roles, op)) {
             c->register_goal = REGISTERS_OF_TWO;
             compile_retreat(c, FEATURE_ROLES, op->loc, "a second resident block serves this loop better");
         }

@@ -9,8 +9,11 @@ typedef struct RegisterSplit {
     int entry, role[2];
 } RegisterSplit;
 RegisterSplit residency_registers(const Compile *c, const Op *roles, int blocks);
+int residency_producer_registers(const Compile *c, const Op *roles);
 /* What each thread can have when its block is alone. */
 int residency_most_registers(const Compile *c);
+/* What the widest instruction needs. ptxas holds it against the count at the start, whatever a role has later. */
+int residency_least_registers(const Compile *c);
 /* The most blocks that leave the consumers enough registers. */
 int residency_by_registers(Compile *c, const Op *roles);
 /* The shared memory that each may have. */

@@ -102,7 +102,8 @@ bool has_wide_mma(const Op *root) {
     return false;
 }
 
-/* One warp on each scheduler is too slow at making operands, so two do it if the consumers can spare the registers. */
+/* One warp on each scheduler is too slow at making operands, so two do it if the consumers can spare the registers. A
+ * small product gets its second from a second resident block, which also covers the start and end of each program. */
 static int producer_warps(const Compile *c) {
     bool copies = false, stores = false;
     int64_t sums = 0;
@@ -111,7 +112,8 @@ static int producer_warps(const Compile *c) {
         copies |= op->code == OP_COPY_ASYNC && shared_slot_bytes(shared_allocation(op->operands[2])) > ONE_WARP_BYTES;
         sums += op->code == OP_MMA ? layout_registers(op->layout) : 0;
     }
-    if (stores && sums <= 128 && !has_wide_mma(c->kernel))
+    bool is_small = c->options.num_warps == 4 && sums <= 64;
+    if (stores && !is_small && sums <= 128 && !has_wide_mma(c->kernel))
         return 8;
     return copies || stores ? 4 : 1;
 }

@@ -14,6 +14,9 @@ enum { LEAST_OTHER_REGISTERS = 32 }; /* of a producer's, for addresses and arith
 
 static int trips_at_once(const Compile *c, const Op *loop, const Op *roles) {
     int64_t registers = 0, threads = roles->attr[ROLES_WARPS] * 32;
+    /* An inner loop is often shorter than a batch of trips, and one warpgroup has no time for the wasted loads. */
+    if (threads <= 128 && flow_enclosing_loop(loop))
+        return 1;
     FOR_OPS (op, loop->regions[0]) {
         if (op->region_count)
             return 1;
@@ -83,7 +86,7 @@ void pass_trips_fit(Compile *c) {
     const Op *roles = flow_roles(c);
     if (!roles)
         return;
-    int room = residency_registers(c, roles, 1).role[0] - LEAST_OTHER_REGISTERS;
+    int room = residency_producer_registers(c, roles) - LEAST_OTHER_REGISTERS;
     FOR_OPS_DEEP (loop, roles) {
         int trips = loop->code == OP_FOR ? (int)loop->attr[FOR_TRIPS] : 0, words = 0;
         if (trips < 2)

@@ -40,6 +40,24 @@ def test_the_producer_yields_to_a_second_block():
     assert remarked(compiled, "a second resident block") and not ops(compiled, "roles")
 
 
+@pytest.mark.parametrize("without", ["", "persistent"])
+def test_products_alone_keep_their_producer_only_in_a_persistent_kernel(without):
+    compiled = run_matmul(256, 256, 96, (128, 128, 32), num_warps=8, without=without)
+    assert bool(ops(compiled, "roles")) != bool(without)
+
+
+def test_temporaries_spill_before_a_second_block_is_given_up():
+    small_heads = run_attend(256, d=64, tile=(128, 128), num_warps=4, without="roles", num_stages=1)
+    large_heads = run_attend(256, d=256, tile=(128, 32), num_warps=4, without="roles", num_stages=1)
+    assert not remarked(small_heads, "8 warps") and remarked(large_heads, "8 warps")
+
+
+@pytest.mark.parametrize(("columns", "registers"), [(256, 160), (128, 96), (64, 80)])
+def test_a_limit_on_registers_rises_to_what_one_product_needs(columns, registers):
+    compiled = run_matmul(64, 256, 64, (64, columns, 32), num_warps=4, maxnreg=80)
+    assert f".maxnreg {registers}" in compiled.asm["ptx"]
+
+
 @pytest.mark.parametrize(("without", "warps"), [("", 8), ("widen", 4)])
 def test_tiles_that_would_spill_get_more_warps(without, warps):
     compiled = run_matmul(128, 256, 64, (128, 256, 64), num_warps=4, without=without)

@@ -36,6 +36,7 @@ def test_a_gathered_operand_for_any_count_of_trips(warps, stages):
         moved = np.take_along_axis(x, (p + shifts) % width, 1) * ((p % 10 + shifts) // 10 == 0)
         np.testing.assert_array_equal(host(out), w[:, :depth] @ moved[:depth])
     assert not HOPPER or all(said(compiled, words) for words in ("make this operand", "trips at once", "prefetched"))
+    assert not HOPPER or said(compiled, "a producer warpgroup" if warps == 4 else "two producer warpgroups")
 
 
 def shifted_inside(w, x, shifts, out, width, period):
@@ -151,4 +152,23 @@ def test_an_unpacked_operand_keeps_the_order_of_its_words(along_k):
 @on_hopper
 def test_the_producer_takes_fewer_trips_if_its_threads_hold_copies():
     assert said(run_grouped_scales(64, along_k=True), "4 trips at once")
-    assert said(run_grouped_scales(128, along_k=False), "3 trips at once")
+    assert said(run_grouped_scales(128, along_k=False), "2 trips at once")
+
+
+def taps(a, b, c, count, depth):
+    m, n, k = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :], tl.arange(0, 32)
+    acc = tl.zeros((64, 64), tl.float32)
+    for tap in range(count):
+        for start in range(tap * depth, (tap + 1) * depth, 32):
+            y = tl.load(b + (start + k)[:, None] * 64 + n).to(tl.float16)
+            acc = tl.dot(tl.load(a + m * 192 + (start + k)[None, :]), y, acc)
+    tl.store(c + m * 64 + n, acc)
+
+
+@on_hopper
+@pytest.mark.parametrize("warps", [4, 8])
+def test_one_producer_warpgroup_takes_an_inner_loop_a_trip_at_a_time(warps):
+    a, b, c = small(64, 192), small(192, 64).astype(np.int8), dev(np.zeros((64, 64), np.float32))
+    compiled = launch(taps, (1,), dev(a), dev(b), c, 3, 64, num_warps=warps)
+    np.testing.assert_array_equal(host(c), a.astype(np.float32) @ b)
+    assert said(compiled, "make this operand") and bool(said(compiled, "trips at once")) == (warps == 8)
