@@ -57,11 +57,13 @@ typedef struct Arguments {
     PyObject *readings;      /* a list, or NULL */
     bool several_getters, waits, has_addresses;
     uint64_t vast;     /* the values, as Roots, that are tensors with offsets past 2^31 - 1 */
-    uint64_t measured; /* likewise, those that have an entry in `reaches` */
+    uint64_t measured; /* likewise, those that have an entry in `spans` */
 
     int value_count, key_length;
     uint64_t values[MAX_VALUES + 4]; /* the record of TILEPY_CHECK and the grid may follow */
-    int64_t reaches[MAX_MEASURED];   /* the bytes from a tensor's first element to its last, which may be negative */
+    struct {
+        int64_t begin, end;
+    } spans[MAX_MEASURED]; /* of a tensor's bytes, counted from its address */
     HostTensor on_host[MAX_VALUES + 2];
     uint8_t key[MAX_KEY_BYTES + KEY_TAIL_BYTES];
 } Arguments;

@@ -1,10 +1,12 @@
 #include "launcher/overlaps.h"
 
-/* From the lowest address of an element to the highest. */
+/* From the lowest byte to the highest. */
 static Interval span_of(const Arguments *a, int64_t value) {
-    int64_t reach = value < MAX_MEASURED && a->measured >> value & 1 ? a->reaches[value] : 0;
-    int64_t first = (int64_t)a->values[value], last = (int64_t)(a->values[value] + (uint64_t)reach);
-    return reach < 0 ? (Interval){last, first} : (Interval){first, last};
+    uint64_t address = a->values[value];
+    if (value >= MAX_MEASURED || !(a->measured >> value & 1))
+        return (Interval){(int64_t)address, (int64_t)address};
+    return (Interval){(int64_t)(address + (uint64_t)a->spans[value].begin),
+                      (int64_t)(address + (uint64_t)MAX(a->spans[value].end - 1, 0))};
 }
 
 uint64_t overlaps_find(const Plan *plan, const Arguments *a) {

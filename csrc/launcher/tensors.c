@@ -69,7 +69,11 @@ static int read_in_python(PyObject *object, PyObject *reader, TensorView *view) 
     view->address = PyLong_AsUnsignedLongLong(PyTuple_GetItem(reading, 0));
     view->device_type = (int)PyLong_AsLong(PyTuple_GetItem(reading, 2));
     view->device = (int)PyLong_AsLong(PyTuple_GetItem(reading, 3));
-    view->reach = PyLong_AsLongLong(PyTuple_GetItem(reading, READING_REACH));
+    PyObject *span = PyTuple_GetItem(reading, READING_SPAN);
+    if (!PyTuple_Check(span) || PyTuple_Size(span) != 2)
+        return refuse(PyExc_SystemError, "a tensor's reader gave %R", reading);
+    view->begin = PyLong_AsLongLong(PyTuple_GetItem(span, 0));
+    view->end = PyLong_AsLongLong(PyTuple_GetItem(span, 1));
     PyObject *owner = PyTuple_GetItem(reading, READING_OWNER);
     if (!PyErr_Occurred() && view->device_type == DL_CPU && PyCapsule_CheckExact(owner)) {
         PyObject *facts = dlpack_read(NULL, owner); /* the last says whether it may be written */
@@ -93,28 +97,27 @@ static int read_refused(PyObject *object, TensorView *view) {
     return status;
 }
 
+static void add_axis(TensorView *view, int64_t extent, int64_t stride_bytes) {
+    *(stride_bytes < 0 ? &view->begin : &view->end) += MAX(extent - 1, 0) * stride_bytes;
+}
+
 static int read_exchange(PyObject *object, const DLExchange *exchange, TensorView *view) {
     DLTensor tensor;
     if (exchange->borrow(object, &tensor))
         return read_refused(object, view);
-    *view = (TensorView){(uintptr_t)tensor.data + tensor.byte_offset,
-                         dlpack_element(&tensor),
-                         tensor.device_type,
-                         tensor.device_id,
-                         exchange,
-                         NULL,
-                         0,
-                         false};
-    for (int axis = 0; tensor.strides && axis < tensor.ndim; axis++)
-        view->reach += (tensor.shape[axis] - 1) * tensor.strides[axis];
-    if (!tensor.data) { /* it is empty, or else fake */
-        bool empty = false;
-        for (int axis = 0; axis < tensor.ndim; axis++)
-            empty |= tensor.shape[axis] == 0;
-        if (!empty)
-            view->device_type = DEVICE_MOCK;
-    }
-    return view->element < 0 ? -1 : 0;
+    *view = (TensorView){.address = (uintptr_t)tensor.data + tensor.byte_offset,
+                         .element = dlpack_element(&tensor),
+                         .device_type = tensor.device_type,
+                         .device = tensor.device_id,
+                         .exchange = exchange};
+    if (view->element < 0)
+        return -1;
+    int64_t bytes = view->end = element_table[view->element].bytes, step = 1;
+    for (int axis = tensor.ndim - 1; axis >= 0; step *= tensor.shape[axis--])
+        add_axis(view, tensor.shape[axis], (tensor.strides ? tensor.strides[axis] : step) * bytes);
+    if (!tensor.data && step) /* it has elements but no memory, so it is fake */
+        view->device_type = DEVICE_MOCK;
+    return 0;
 }
 
 static int read_numpy(PyArrayObject *array, PyObject *elements, TensorView *view) {
@@ -122,9 +125,9 @@ static int read_numpy(PyArrayObject *array, PyObject *elements, TensorView *view
     view->device_type = DL_CPU;
     if (take_element(PyObject_GetItem(elements, (PyObject *)PyArray_DESCR(array)), view) < 0)
         return -1;
+    view->end = element_table[view->element].bytes;
     for (int axis = 0; axis < PyArray_NDIM(array); axis++)
-        view->reach += (PyArray_DIM(array, axis) - 1) * PyArray_STRIDE(array, axis);
-    view->reach >>= __builtin_ctz((unsigned)element_table[view->element].bytes);
+        add_axis(view, PyArray_DIM(array, axis), PyArray_STRIDE(array, axis));
     return 0;
 }
 

@@ -15,7 +15,7 @@
     X(EXCHANGE)   /* the helper is a capsule with DLPack's exchange table */                                           \
     X(NUMPY)      /* the helper maps a dtype to an Element */                                                          \
     X(WRAPPER)    /* a TensorWrapper */                                                                                \
-    X(READER)     /* the helper returns (address, element, device type, device, stream, waits, owner, reach) */
+    X(READER)     /* the helper returns (address, element, device type, device, stream, waits, owner, span) */
 
 typedef enum Kind {
 #define X(code) KIND_##code,
@@ -38,13 +38,13 @@ typedef struct TensorView {
     int element, device_type, device;
     const DLExchange *exchange; /* knows the current stream; may be NULL */
     PyObject *reading;          /* a new reference to what a READER returned, or NULL */
-    int64_t reach;              /* the offset of its last element, if that is known */
+    int64_t begin, end;         /* of its bytes, counted from the address */
     bool read_only;             /* known only of host memory */
 } TensorView;
 
 /* Of a reading: None or a function from a device to its current stream; whether the launch must finish before it
  * returns, as the owner knows of no streams. */
-enum { READING_STREAM = 4, READING_WAITS = 5, READING_OWNER, READING_REACH, READING_SIZE };
+enum { READING_STREAM = 4, READING_WAITS = 5, READING_OWNER, READING_SPAN, READING_SIZE };
 
 /* The result holds until Python code next runs. */
 const TypeInfo *tensors_classify(PyObject *object);

@@ -14,8 +14,8 @@ from . import _core, _cuda, _dtypes, _hip
 
 Description = tuple[Any, ...]  # see csrc/ast_walk/walk.h
 # address, element, device type, device, device -> current stream, whether to wait for the kernel, what to keep alive,
-# and the offset of the last element
-Reading = tuple[int, int, int, int, Callable[[int], int] | None, bool, object, int]
+# and the span of its bytes
+Reading = tuple[int, int, int, int, Callable[[int], int] | None, bool, object, tuple[int, int]]
 
 ANYWHERE, MOCK, HOST, CUDA, ROCM = -1, 0, 1, 2, 10  # device types; the last three are DLPack's
 _KINDS, _TAGS = _core.KINDS.split(), _core.TAGS.split()
@@ -27,11 +27,26 @@ def _is_a(value: object, module: str, name: str) -> bool:
     return isinstance(kind, type) and isinstance(value, kind)
 
 
+def byte_span(shape: Sequence[int], strides: Sequence[int] | None, size: int, unit: int = 1) -> tuple[int, int]:
+    """From the first byte of a view to past its last, counted from its address. Strides are in `unit` bytes."""
+    if strides is None or 0 in shape:
+        return 0, math.prod(shape) * size
+    begin, end = 0, size
+    for extent, stride in zip(shape, strides, strict=True):
+        if stride < 0:
+            begin += (extent - 1) * stride * unit
+        else:
+            end += (extent - 1) * stride * unit
+    return begin, end
+
+
 def _read_torch(tensor: Any) -> Reading:
     """For PyTorch before 2.10."""
     address, count, element = tensor.data_ptr(), tensor.numel(), _dtypes.elements[tensor.dtype]
     kind = MOCK if not address and count else CUDA if tensor.is_cuda else HOST
-    return address, element, kind, tensor.get_device(), _cuda.current_stream, False, None, count - 1
+    size = tensor.element_size()
+    span = (0, count * size) if tensor.is_contiguous() else byte_span(tensor.shape, tensor.stride(), size, size)
+    return address, element, kind, tensor.get_device(), _cuda.current_stream, False, None, span
 
 
 def refused(tensor: Any, error: BaseException | None) -> int:
@@ -44,17 +59,8 @@ def refused(tensor: Any, error: BaseException | None) -> int:
 
 
 def _read_cupy(array: Any) -> Reading:
-    memory = array.data
-    return (
-        memory.ptr,
-        _dtypes.elements[array.dtype],
-        CUDA,
-        memory.device_id,
-        _cuda.cupy_stream,
-        False,
-        None,
-        array.size - 1,
-    )
+    memory, span = array.data, byte_span(array.shape, array.strides, array.itemsize)
+    return memory.ptr, _dtypes.elements[array.dtype], CUDA, memory.device_id, _cuda.cupy_stream, False, None, span
 
 
 def _read_pointer(tensor: Any) -> Reading:
@@ -62,7 +68,9 @@ def _read_pointer(tensor: Any) -> Reading:
     device = getattr(tensor, "device", None)
     kind, index = getattr(device, "type", None), getattr(device, "index", None)
     place = HOST if kind == "cpu" else CUDA if kind == "cuda" and index is not None else ANYWHERE
-    return tensor.data_ptr(), _dtypes.elements[tensor.dtype], place, index or 0, _cuda.current_stream, False, None, 0
+    element = _dtypes.elements[tensor.dtype]
+    span = 0, _dtypes.size_of(element)
+    return tensor.data_ptr(), element, place, index or 0, _cuda.current_stream, False, None, span
 
 
 def _on_rocm(read: Callable[[Any], Reading]) -> Callable[[Any], Reading]:
@@ -91,8 +99,8 @@ def _legacy_stream(device: int) -> int:
 def _read_dlpack(tensor: Any) -> Reading:
     """The owner orders its work before the legacy stream. It knows nothing of the kernel, so the launch waits."""
     capsule = _export(tensor)
-    address, element, kind, device, _, end, _ = _core.dlpack_read(capsule)
-    return address, element, kind, device, _legacy_stream, True, capsule, end // _dtypes.size_of(element) - 1
+    address, element, kind, device, begin, end, _ = _core.dlpack_read(capsule)
+    return address, element, kind, device, _legacy_stream, True, capsule, (begin, end)
 
 
 def _read_cuda_interface(array: Any) -> Reading:
@@ -103,7 +111,8 @@ def _read_cuda_interface(array: Any) -> Reading:
     kind, device = (CUDA, _cuda.device_of(address)) if address else (ANYWHERE, 0)
     element = _dtypes.elements[np.dtype(interface["typestr"])]
     getter = (lambda _: stream) if stream else _legacy_stream
-    return address, element, kind, device, getter, not stream, None, math.prod(interface["shape"]) - 1
+    span = byte_span(interface["shape"], interface.get("strides"), _dtypes.size_of(element))
+    return address, element, kind, device, getter, not stream, None, span
 
 
 def _refuse_tracer(tracer: Any) -> Reading:

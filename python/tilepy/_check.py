@@ -67,10 +67,7 @@ def _reach(tensor: Any) -> tuple[int, int] | None:
         return low, high
     else:
         return None
-    if 0 in tensor.shape:
-        return 0, 0
-    reaches = [(extent - 1) * stride for extent, stride in zip(tensor.shape, strides, strict=True)]
-    return sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + size
+    return _arguments.byte_span(tensor.shape, strides, size)
 
 
 def _values(name: str, description: _arguments.Description, given: Any) -> Iterator[tuple[str, str, Any]]:

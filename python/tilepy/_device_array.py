@@ -28,7 +28,7 @@ class DeviceArray:
         if self.nbytes and self._owns:
             self._address = self._api.ask(device, "cuMemAlloc_v2", self.nbytes)
         place = self._address, self._element, _MAKERS[self._kind][1], device
-        self._reading: _arguments.Reading = (*place, self._api.current_stream, False, None, self.size - 1)
+        self._reading: _arguments.Reading = (*place, self._api.current_stream, False, None, (0, self.nbytes))
 
     @property
     def _api(self) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from . import _core
-from ._arguments import _export, _is_a
+from ._arguments import _export, _is_a, byte_span
 
 Span = tuple[str, int, int, bool]  # name, begin, end, writable
 
@@ -23,9 +23,8 @@ def _allocation(tensor: Any, address: int) -> tuple[int, int, bool] | None:
         while owner is not None:
             if _is_a(owner, "numpy", "ndarray") and owner.size:
                 first = owner.ctypes.data
-                reaches = [(size - 1) * stride for size, stride in zip(owner.shape, owner.strides, strict=True)]
-                begin = min(begin, first + sum(reach for reach in reaches if reach < 0))
-                end = max(end, first + sum(reach for reach in reaches if reach > 0) + owner.itemsize)
+                low, high = byte_span(owner.shape, owner.strides, owner.itemsize)
+                begin, end = min(begin, first + low), max(end, first + high)
             owner = getattr(owner, "base", None)
         return begin, end, tensor.flags.writeable
     if hasattr(tensor, "__dlpack__"):

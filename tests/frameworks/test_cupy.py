@@ -49,3 +49,16 @@ def test_a_device_array_is_shared_through_dlpack():
     array = tilepy.to_device(np.arange(6).reshape(2, 3))
     cupy.from_dlpack(array)[1] *= 2
     np.testing.assert_array_equal(array.numpy(), [[0, 1, 2], [6, 8, 10]])
+
+
+def test_a_strided_view_overlaps_what_lies_beyond_its_size():
+    @tilepy.jit
+    def kernel(x, column, out):
+        before = tl.load(x)
+        tl.store(column + 15 * 16, 1)
+        tl.debug_barrier()
+        tl.store(out, tl.load(x) - before)
+
+    whole, out = cupy.zeros((16, 16), np.int32), cupy.zeros(1, np.int32)
+    kernel[1,](whole[15], whole[:, 0], out)
+    assert out.get()[0] == 1

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import tilepy
 import tilepy.language as tl
-from support import dev, host
+from support import SIMULATED, dev, host
 
 
 @tilepy.jit
@@ -131,3 +131,49 @@ def test_a_large_gather_that_loads_from_other_positions(fills):
     x = dev(np.arange(2 * n, dtype=np.int32) * (1 - fills))
     reversed_by_gather[(1,)](x, x, n, fills)
     assert_array_equal(host(x).reshape(2, n)[fills], np.arange(n)[::-1])
+
+
+@tilepy.jit
+def change_between_loads(x, y, out, offset, N: tl.constexpr):
+    i = tl.arange(0, N)
+    before = tl.load(x + i)
+    tl.store(y + offset + i, 1)
+    tl.debug_barrier()
+    tl.store(out + i, tl.load(x + i) - before)
+
+
+class Foreign:
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+
+@pytest.mark.skipif(not SIMULATED, reason="the views are NumPy's")
+@pytest.mark.parametrize("wrap", [np.asarray, Foreign])
+@pytest.mark.parametrize(("rows", "columns"), [(-1, 1), (1, -1), (-1, -1)])
+@pytest.mark.parametrize("start", [0, 8, 248])
+def test_a_view_spans_its_lowest_and_highest_address_whatever_the_signs_of_its_strides(wrap, rows, columns, start):
+    whole, out = np.zeros((16, 16), np.int32), np.zeros(8, np.int32)
+    x, y = whole.ravel()[start : start + 8], whole[::rows, ::columns]
+    change_between_loads[(1,)](x, wrap(y), out, (x.ctypes.data - y.ctypes.data) // 4, 8)
+    assert_array_equal(out, 1)
+
+
+@pytest.mark.skipif(not SIMULATED, reason="the views are NumPy's")
+@pytest.mark.parametrize("wrap", [np.asarray, Foreign])
+def test_a_view_spans_all_bytes_of_its_last_element(wrap):
+    x, out = np.zeros(1, np.int64), np.zeros(1, np.int64)
+    change_between_loads[(1,)](wrap(x), x.view(np.int32)[1:], out, 0, 1)
+    assert out[0] == 1 << 32
+
+
+@pytest.mark.skipif(not SIMULATED, reason="the views are NumPy's")
+def test_views_that_only_touch_are_apart():
+    whole, out = np.zeros(16, np.int32), np.ones(8, np.int32)
+    assert not change_between_loads[(1,)](whole[:8], whole[8:], out, 0, 8).metadata.disabled
+    assert_array_equal(out, 0)

@@ -212,6 +212,7 @@ def test_pytorch_for_rocm_calls_its_gpu_cuda(hip, monkeypatch):
     class Tensor:
         dtype, is_cuda, data_ptr = out.dtype, True, staticmethod(out.data_ptr)
         numel, get_device = staticmethod(lambda: 32), staticmethod(lambda: 0)
+        element_size, is_contiguous = staticmethod(lambda: 4), staticmethod(lambda: True)
 
     cuda, internals = (
         SimpleNamespace(is_initialized=lambda: True),

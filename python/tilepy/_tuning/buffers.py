@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from .. import _core, _cuda, _hip
-from .._arguments import CUDA, HOST, ROCM, _is_a
+from .._arguments import CUDA, HOST, ROCM, _is_a, byte_span
 from ..runtime.driver import _on_cpu
 from ..tools.tensor_descriptor import TensorDescriptor
 
@@ -60,8 +60,8 @@ class ArrayBuffer:
     def __init__(self, array: Any) -> None:
         self.array = array
         first = (getattr(array, "__cuda_array_interface__", None) or array.__array_interface__)["data"][0]
-        reaches = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
-        self.span = first + sum(min(r, 0) for r in reaches), first + sum(max(r, 0) for r in reaches) + array.itemsize
+        begin, end = byte_span(array.shape, array.strides, array.itemsize)
+        self.span = first + begin, first + end
 
     def save(self) -> Any:
         return self.array.copy()

@@ -23,7 +23,7 @@ class MockTensor:
 
     @property
     def _reading(self) -> _arguments.Reading:
-        return 0, _dtypes.elements[self.dtype], _arguments.MOCK, 0, None, False, None, 0
+        return 0, _dtypes.elements[self.dtype], _arguments.MOCK, 0, None, False, None, (0, 0)
 
     def stride(self) -> tuple[int, ...]:
         return tuple(math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
