@@ -72,10 +72,23 @@ static void pad_dot(const Padder *p, Op *dot) {
             fill_along(p, dot, i, a->rank - 1 - i, 0);
 }
 
-/* A function with a loop gets copies of the last real elements as its padding. */
-static void fill_for_loops(const Padder *p, Op *op) {
-    if (!flow_holds_loop(op))
-        return;
+/* ---- Functions of elements ---- */
+
+/* Moves the body of a function into the first branch of a new `if`, which has no results yet. */
+static Op *run_only_if(Builder *b, Op *function, Value *condition) {
+    Region *body = function->regions[0];
+    Op *branch = ir_create(b, OP_IF, 1, &condition);
+    FOR_OPS_DEEP (inner, function)
+        if (inner->target == function)
+            inner->target = branch;
+    Builder yes = ir_at_end(b->c, branch->regions[0]);
+    while (body->first)
+        ir_move(&yes, body->first);
+    return branch;
+}
+
+/* Gives the padding copies of the last real elements. */
+static void repeat_last(const Padder *p, Op *op) {
     Builder b = ir_before(p->c, op);
     const Type *shape = true_type(p, op->operands[0]);
     for (int axis = 0; axis < shape->rank; axis++)
@@ -84,6 +97,38 @@ static void fill_for_loops(const Padder *p, Op *op) {
             Value *source = ir_binary_const(&b, OP_SMIN, ir_positions(&b, x->type, axis), shape->shape[axis] - 1);
             op->operands[i] = ir_build(&b, OP_GATHER, x->type, 2, VALUES(x, source), ATTRS(axis));
         }
+}
+
+/* A function with a loop may end only for real elements. One that takes several at once cannot skip the others. */
+static void pad_map(const Padder *p, Op *op) {
+    Compile *c = p->c;
+    if (!flow_holds_loop(op) || !p->true_types[op->operands[0]->id])
+        return;
+    if (op->attr[0] > 1) {
+        repeat_last(p, op);
+        return;
+    }
+    Builder b = ir_before(c, op);
+    Value *real = real_elements(&b, true_type(p, op->operands[0]));
+    Op *guarded = ir_create(&b, OP_MAP, op->operand_count, op->operands);
+    guarded->attr[0] = 1;
+    ir_add_operand(c, guarded, real);
+    Region *old = op->regions[0], *region = guarded->regions[0];
+    for (int i = 0; i < old->arg_count; i++)
+        ir_replace(old->args[i], ir_add_argument(c, region, old->args[i]->type));
+    Builder inside = ir_at_end(c, region);
+    Op *branch = run_only_if(&inside, op, ir_add_argument(c, region, type_scalar(c, TY_I1)));
+    Builder no = ir_at_end(c, branch->regions[1]);
+    ValueList zeros = {0};
+    for (int i = 0; i < op->result_count; i++) {
+        const Type *scalar = type_scalar(c, op->results[i]->type->scalar);
+        ir_replace(op->results[i], ir_add_result(c, guarded, op->results[i]->type));
+        ir_add_result(c, branch, scalar);
+        PUSH(&c->s, zeros, ir_const(&no, scalar, 0));
+    }
+    ir_exit(&no, OP_EXIT, branch, zeros.count, zeros.at);
+    ir_exit(&inside, OP_EXIT, guarded, branch->result_count, branch->results);
+    ir_remove(op);
 }
 
 /* ---- Reductions and scans ---- */
@@ -138,13 +183,8 @@ static void combine_only_real(Compile *c, Op *op, Value *real) {
     }
     Value *const *earlier = region->args, *const *later = region->args + count + 1;
     Builder inside = ir_at_end(c, region);
-    Op *both = ir_create(&inside, OP_IF, 1, VALUES(ir_binary(&inside, OP_AND, earlier[count], later[count])));
-    FOR_OPS_DEEP (inner, op)
-        if (inner->target == op)
-            inner->target = both;
-    Builder yes = ir_at_end(c, both->regions[0]), no = ir_at_end(c, both->regions[1]);
-    while (old->first)
-        ir_move(&yes, old->first);
+    Op *both = run_only_if(&inside, op, ir_binary(&inside, OP_AND, earlier[count], later[count]));
+    Builder no = ir_at_end(c, both->regions[1]);
     ValueList chosen = {0}, combined = {0};
     for (int i = 0; i < count; i++) {
         PUSH(&c->s, chosen, ir_select(&no, earlier[count], earlier[i], later[i]));
@@ -160,11 +200,12 @@ static void pad_combining(const Padder *p, Op *op) {
     const Type *shape = true_type(p, op->operands[0]);
     int axis = (int)op->attr[ATTR_AXIS];
     int64_t identity;
-    fill_for_loops(p, op);
-    if (is_pow2((uint64_t)shape->shape[axis]) || (op->code == OP_SCAN && !op->attr[SCAN_REVERSE]))
-        return;
     Builder b = ir_before(p->c, op);
-    if (combining_identity(op->regions[0], &identity))
+    if (flow_holds_loop(op) && is_ragged(shape))
+        combine_only_real(p->c, op, real_elements(&b, shape));
+    else if (is_pow2((uint64_t)shape->shape[axis]) || (op->code == OP_SCAN && !op->attr[SCAN_REVERSE]))
+        return;
+    else if (combining_identity(op->regions[0], &identity))
         fill_along(p, op, 0, axis, identity);
     else
         combine_only_real(p->c, op, real_along(&b, shape, axis));
@@ -272,7 +313,7 @@ static void guard(const Padder *p, Op *op) {
     case OP_ASM: check_paddable(p, op); break;
     case OP_MAP:
         check_paddable(p, op);
-        fill_for_loops(p, op);
+        pad_map(p, op);
         break;
     default: break;
     }

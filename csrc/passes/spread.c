@@ -277,7 +277,7 @@ void pass_mailboxes(Compile *c) {
     open->shared_offset = offset;
     c->plan.shared_bytes = offset + 2 * (bytes + MAILBOX_HEADER);
     if (c->plan.shared_bytes > c->target->shared_limit)
-        tp_fail_resources(&c->s, c->kernel->loc, "shared memory", c->plan.shared_bytes, c->target->shared_limit);
+        compile_retreat(c, FEATURE_CLUSTERS, c->kernel->loc, "the blocks' partial results would not fit");
     /* The first loads are under way while the other blocks start. */
     while (!first_need->region_count && first_need->code != OP_SPREAD_BARRIER && first_need->next)
         first_need = first_need->next;

@@ -39,23 +39,33 @@ def test_a_loop_that_does_not_run(trips):
     assert_array_equal(host(out), [odd * (trips > 0)] * 2)
 
 
-@pytest.mark.parametrize("how", ["map", "scan", "reduce"])
-def test_sizes_that_are_padded(how):
+@tilepy.jit
+def odd_parts(x, y):
+    return odd_part(x), odd_part(y)
+
+
+@pytest.mark.parametrize(
+    ("how", "rows", "columns"),
+    [("pairs", 3, 6), *((how, *shape) for how in ("map", "scan", "reduce") for shape in ((3, 5), (3, 8), (129, 130)))],
+)
+def test_sizes_that_are_padded(how, rows, columns):
     @tilepy.jit
-    def kernel(x, out, HOW: tl.constexpr):
-        at = tl.arange(0, 3)[:, None] * 5 + tl.arange(0, 5)[None, :]
+    def kernel(x, out, HOW: tl.constexpr, M: tl.constexpr, N: tl.constexpr):
+        at = tl.arange(0, M)[:, None] * N + tl.arange(0, N)[None, :]
         if HOW == "map":
             tl.store(out + at, tl.map_elementwise(odd_part, tl.load(x + at)))
+        elif HOW == "pairs":
+            tl.store(out + at, tl.map_elementwise(odd_parts, tl.load(x + at), pack=2)[0])
         elif HOW == "scan":
             tl.store(out + at, tl.associative_scan(tl.load(x + at), 1, greater_odd_part))
         else:
             tl.store(out + at, tl.reduce(tl.load(x + at), 1, greater_odd_part, keep_dims=True))
 
-    (x, odd), out = numbers(3, 5), dev(np.zeros((3, 5), np.int32))
+    (x, odd), out = numbers(rows, columns), dev(np.zeros((rows, columns), np.int32))
     x[:, 0] = odd[:, 0]
-    kernel[(1,)](dev(x), out, how)
-    wanted = {"map": odd, "scan": np.maximum.accumulate(odd, 1), "reduce": odd.max(1, keepdims=True).repeat(5, 1)}
-    assert_array_equal(host(out), wanted[how])
+    kernel[(1,)](dev(x), out, how, rows, columns)
+    wanted = {"scan": np.maximum.accumulate(odd, 1), "reduce": odd.max(1, keepdims=True).repeat(columns, 1)}
+    assert_array_equal(host(out), wanted.get(how, odd))
 
 
 def test_a_tile_that_is_looped_over(monkeypatch):

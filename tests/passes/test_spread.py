@@ -121,3 +121,19 @@ def test_a_tile_that_stays_whole_gets_more_warps(block, warps):
     np.testing.assert_array_equal(host(out), x.cumsum())
     assert not is_spread(compiled)
     assert f"threads={32 * warps}" in compiled.asm["ttgir"]
+
+
+@tilepy.jit
+def chain(a1, b1, a2, b2):
+    return a1 * a2, b1 * a2 + b2
+
+
+def test_partial_results_too_large_to_exchange_keep_the_tile_in_one_block():
+    @tilepy.jit
+    def kernel(a, b, out):
+        at = tl.arange(0, 16384)[:, None] * 8 + tl.arange(0, 8)[None, :]
+        tl.store(out + tl.arange(0, 8), tl.reduce((tl.load(a + at), tl.load(b + at)), 0, chain)[1])
+
+    b, out = np.random.default_rng(0).integers(0, 9, (16384, 8)).astype(np.float64), dev(np.zeros(8))
+    kernel[(1,)](dev(np.full_like(b, -1)), dev(b), out)
+    np.testing.assert_array_equal(host(out), b[1::2].sum(0) - b[::2].sum(0))
