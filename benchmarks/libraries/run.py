@@ -161,7 +161,7 @@ def main() -> int:
     parser.add_argument("--impl", nargs="+", choices=["tilepy", "triton"], default=["tilepy", "triton"])
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--tiny", action="store_true", help="small sizes; --device cpu implies it")
-    parser.add_argument("--only", default="^(liger|fla)", help="regular expression on case names")
+    parser.add_argument("--only", default=r"^(liger|fla)\.", help="regular expression on case names")
     parser.add_argument("--configs", type=int, default=1, help="autotuning configs kept for a kernel; 0 keeps all")
     parser.add_argument("--keep", type=Path, help="folder for Triton's results; cases found there are not run again")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
