@@ -6,7 +6,7 @@ from on_cpu import LEVELS, native, width  # noqa: F401
 from fuzz.execute import check
 from fuzz.families import generate
 
-SLICE = {"statements": 40, "matmul": 4, "boxes": 6, "attention": 2, "recurrence": 1, "rows": 4}
+SLICE = {"statements": 40, "matmul": 4, "boxes": 6, "attention": 2, "recurrence": 1, "rows": 4, "passes": 12}
 
 
 @pytest.mark.parametrize("family", SLICE)

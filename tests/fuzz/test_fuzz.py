@@ -31,8 +31,6 @@ def outcome_of(case):
 
 @pytest.mark.parametrize("family", SLICE)
 def test_random_kernels(family):
-    if (family, FORCED) == ("passes", "cpu"):
-        pytest.skip("the CPU reduces as if every function commuted")
     outcomes = [outcome_of(generate(seed, family, FORCED)) for seed in range(SLICE[family])]
     assert sum(outcome.kind == "passed" for outcome in outcomes) >= 0.9 * len(outcomes)
     if family == "matmul" and not FORCED:
