@@ -232,11 +232,10 @@ static int gather_tensor(Arguments *a, PyObject *object, const TypeInfo *info, i
     if (note_place(a, object, &view) < 0)
         return -1;
     int64_t reach = (int64_t)element_table[view.element].bytes << 31;
-    a->vast |= (uint64_t)(view.end > reach || view.begin < -reach) << MIN(a->value_count, 63);
+    a->vast |= (uint64_t)(view.span.end > reach || view.span.begin < -reach) << MIN(a->value_count, 63);
     if (a->value_count < MAX_MEASURED) {
         a->measured |= UINT64_C(1) << a->value_count;
-        a->spans[a->value_count].begin = view.begin;
-        a->spans[a->value_count].end = view.end;
+        a->spans[a->value_count] = view.span;
     }
     return gather_pointer(a, view.address, flags, flags & PARAMETER_POINTER ? element : view.element);
 }

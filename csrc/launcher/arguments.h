@@ -61,9 +61,7 @@ typedef struct Arguments {
 
     int value_count, key_length;
     uint64_t values[MAX_VALUES + 4]; /* the record of TILEPY_CHECK and the grid may follow */
-    struct {
-        int64_t begin, end;
-    } spans[MAX_MEASURED]; /* of a tensor's bytes, counted from its address */
+    ByteSpan spans[MAX_MEASURED];
     HostTensor on_host[MAX_VALUES + 2];
     uint8_t key[MAX_KEY_BYTES + KEY_TAIL_BYTES];
 } Arguments;

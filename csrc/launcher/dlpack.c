@@ -39,6 +39,14 @@ int dlpack_element(const DLTensor *tensor) {
                   tensor->bits);
 }
 
+ByteSpan dlpack_span(const DLTensor *tensor, int element) {
+    int64_t bytes = element_table[element].bytes, step = 1;
+    ByteSpan span = {0, bytes};
+    for (int axis = tensor->ndim - 1; axis >= 0; step *= tensor->shape[axis--])
+        span_add_axis(&span, tensor->shape[axis], (tensor->strides ? tensor->strides[axis] : step) * bytes);
+    return step ? span : (ByteSpan){0, 0};
+}
+
 /* The capsule is not consumed, so it keeps the memory alive for as long as it lives. */
 PyObject *dlpack_read(PyObject *Py_UNUSED(module), PyObject *capsule) {
     const DLTensor *tensor;
@@ -57,14 +65,9 @@ PyObject *dlpack_read(PyObject *Py_UNUSED(module), PyObject *capsule) {
         return NULL;
     if (flags & DL_COPIED)
         return PyErr_Format(PyExc_TypeError, "it exports a copy of its memory, so stores would be lost");
-    long long low = 0, high = 1, step = 1;
-    for (int axis = tensor->ndim - 1; axis >= 0; step *= tensor->shape[axis--]) {
-        long long reach = (tensor->shape[axis] - 1) * (tensor->strides ? tensor->strides[axis] : step);
-        *(reach < 0 ? &low : &high) += reach;
-    }
-    int bytes = step ? element_table[element].bytes : 0;
+    ByteSpan span = dlpack_span(tensor, element);
     return Py_BuildValue("(KiiiLLN)", (unsigned long long)((uintptr_t)tensor->data + tensor->byte_offset), element,
-                         tensor->device_type, tensor->device_id, low * bytes, high * bytes,
+                         tensor->device_type, tensor->device_id, (long long)span.begin, (long long)span.end,
                          PyBool_FromLong(!(flags & DL_READ_ONLY)));
 }
 

@@ -60,6 +60,16 @@ extern const struct ElementInfo {
 
 /* The tensor's Element; -1 with a TypeError if kernels have none for it. */
 int dlpack_element(const DLTensor *tensor);
+
+/* From the lowest byte of a view to past its highest, counted from its address. */
+typedef struct ByteSpan {
+    int64_t begin, end;
+} ByteSpan;
+static inline void span_add_axis(ByteSpan *span, int64_t extent, int64_t stride_bytes) {
+    *(stride_bytes < 0 ? &span->begin : &span->end) += MAX(extent - 1, 0) * stride_bytes;
+}
+/* Both are 0 if the tensor has no elements. */
+ByteSpan dlpack_span(const DLTensor *tensor, int element);
 PyObject *dlpack_read(PyObject *module, PyObject *capsule);
 PyObject *dlpack_export(PyObject *module, PyObject *args);
 

@@ -2,11 +2,9 @@
 
 /* From the lowest byte to the highest. */
 static Interval span_of(const Arguments *a, int64_t value) {
+    ByteSpan span = value < MAX_MEASURED && a->measured >> value & 1 ? a->spans[value] : (ByteSpan){0, 0};
     uint64_t address = a->values[value];
-    if (value >= MAX_MEASURED || !(a->measured >> value & 1))
-        return (Interval){(int64_t)address, (int64_t)address};
-    return (Interval){(int64_t)(address + (uint64_t)a->spans[value].begin),
-                      (int64_t)(address + (uint64_t)MAX(a->spans[value].end - 1, 0))};
+    return (Interval){(int64_t)(address + (uint64_t)span.begin), (int64_t)(address + (uint64_t)MAX(span.end - 1, 0))};
 }
 
 uint64_t overlaps_find(const Plan *plan, const Arguments *a) {

@@ -72,8 +72,8 @@ static int read_in_python(PyObject *object, PyObject *reader, TensorView *view) 
     PyObject *span = PyTuple_GetItem(reading, READING_SPAN);
     if (!PyTuple_Check(span) || PyTuple_Size(span) != 2)
         return refuse(PyExc_SystemError, "a tensor's reader gave %R", reading);
-    view->begin = PyLong_AsLongLong(PyTuple_GetItem(span, 0));
-    view->end = PyLong_AsLongLong(PyTuple_GetItem(span, 1));
+    view->span.begin = PyLong_AsLongLong(PyTuple_GetItem(span, 0));
+    view->span.end = PyLong_AsLongLong(PyTuple_GetItem(span, 1));
     PyObject *owner = PyTuple_GetItem(reading, READING_OWNER);
     if (!PyErr_Occurred() && view->device_type == DL_CPU && PyCapsule_CheckExact(owner)) {
         PyObject *facts = dlpack_read(NULL, owner); /* the last says whether it may be written */
@@ -97,10 +97,6 @@ static int read_refused(PyObject *object, TensorView *view) {
     return status;
 }
 
-static void add_axis(TensorView *view, int64_t extent, int64_t stride_bytes) {
-    *(stride_bytes < 0 ? &view->begin : &view->end) += MAX(extent - 1, 0) * stride_bytes;
-}
-
 static int read_exchange(PyObject *object, const DLExchange *exchange, TensorView *view) {
     DLTensor tensor;
     if (exchange->borrow(object, &tensor))
@@ -112,10 +108,8 @@ static int read_exchange(PyObject *object, const DLExchange *exchange, TensorVie
                          .exchange = exchange};
     if (view->element < 0)
         return -1;
-    int64_t bytes = view->end = element_table[view->element].bytes, step = 1;
-    for (int axis = tensor.ndim - 1; axis >= 0; step *= tensor.shape[axis--])
-        add_axis(view, tensor.shape[axis], (tensor.strides ? tensor.strides[axis] : step) * bytes);
-    if (!tensor.data && step) /* it has elements but no memory, so it is fake */
+    view->span = dlpack_span(&tensor, view->element);
+    if (!tensor.data && view->span.end) /* it has elements but no memory, so it is fake */
         view->device_type = DEVICE_MOCK;
     return 0;
 }
@@ -125,9 +119,9 @@ static int read_numpy(PyArrayObject *array, PyObject *elements, TensorView *view
     view->device_type = DL_CPU;
     if (take_element(PyObject_GetItem(elements, (PyObject *)PyArray_DESCR(array)), view) < 0)
         return -1;
-    view->end = element_table[view->element].bytes;
+    view->span.end = element_table[view->element].bytes;
     for (int axis = 0; axis < PyArray_NDIM(array); axis++)
-        add_axis(view, PyArray_DIM(array, axis), PyArray_STRIDE(array, axis));
+        span_add_axis(&view->span, PyArray_DIM(array, axis), PyArray_STRIDE(array, axis));
     return 0;
 }
 

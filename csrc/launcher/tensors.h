@@ -38,8 +38,8 @@ typedef struct TensorView {
     int element, device_type, device;
     const DLExchange *exchange; /* knows the current stream; may be NULL */
     PyObject *reading;          /* a new reference to what a READER returned, or NULL */
-    int64_t begin, end;         /* of its bytes, counted from the address */
-    bool read_only;             /* known only of host memory */
+    ByteSpan span;
+    bool read_only; /* known only of host memory */
 } TensorView;
 
 /* Of a reading: None or a function from a device to its current stream; whether the launch must finish before it
