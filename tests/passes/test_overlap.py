@@ -47,7 +47,7 @@ def test_products_alone_keep_their_producer_only_in_a_persistent_kernel(without)
 
 
 def test_temporaries_spill_before_a_second_block_is_given_up():
-    small_heads = run_attend(256, d=64, tile=(128, 128), num_warps=4, without="roles", num_stages=1)
+    small_heads = run_attend(256, d=128, tile=(128, 128), num_warps=4, without="roles", num_stages=1)
     large_heads = run_attend(256, d=256, tile=(128, 32), num_warps=4, without="roles", num_stages=1)
     assert not remarked(small_heads, "8 warps") and remarked(large_heads, "8 warps")
 
